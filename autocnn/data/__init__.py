@@ -1,0 +1,24 @@
+"""Data sets from names, folders and files, and batches from data sets."""
+
+from autocnn.data.augment import Augment, random_flip, random_shift
+from autocnn.data.builtin import NAMES
+from autocnn.data.dataset import Dataset, Splits, as_dataset, stratified_split
+from autocnn.data.errors import DataError
+from autocnn.data.loader import DataLoader
+from autocnn.data.loading import load, load_for_evaluation, load_for_prediction
+
+__all__ = [
+    "NAMES",
+    "Augment",
+    "DataError",
+    "DataLoader",
+    "Dataset",
+    "Splits",
+    "as_dataset",
+    "load",
+    "load_for_evaluation",
+    "load_for_prediction",
+    "random_flip",
+    "random_shift",
+    "stratified_split",
+]

@@ -1,0 +1,47 @@
+"""What the names of files, folders and arrays say about their contents."""
+
+import os
+import re
+from pathlib import Path
+
+from autocnn.data.errors import DataError, PathLike, reading
+
+SPLIT_WORDS = {
+    "train": {"train", "training", "trainset"},
+    "validation": {"val", "valid", "validation"},
+    "test": {"test", "testing", "testset", "t10k"},
+}
+CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+
+
+def words(name: str) -> set[str]:
+    return set(re.findall(r"t10k|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `x_train`, `t10k-images` or `Validation` speaks of."""
+    return next((split for split, spellings in SPLIT_WORDS.items() if spellings & words(name)), None)
+
+
+def by_split(names: list[str], source: PathLike) -> dict[str, str]:
+    """Which of `names` holds each split. A single name that speaks of none is the whole set, "all"."""
+    found: dict[str, str] = {}
+    has_splits = any(map(split_named, names))
+    for name in names:
+        split = split_named(name) if has_splits else "all"
+        if split in found:
+            raise DataError(f"cannot tell whether to use {found[split]} or {name}; keep only one here", source)
+        if split is not None:
+            found[split] = name
+    return found
+
+
+def entries(folder: PathLike) -> list[os.DirEntry[str]]:
+    """What a folder holds, by name, without hidden entries and the clutter that systems leave."""
+    with reading(folder), os.scandir(folder) as found:
+        shown = [entry for entry in found if entry.name[0] != "." and entry.name.lower() not in CLUTTER]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def subfolders(folder: PathLike) -> list[Path]:
+    return [Path(entry) for entry in entries(folder) if entry.is_dir()]
