@@ -22,7 +22,7 @@ def random_shift(images: np.ndarray, generator: np.random.Generator, pixels: int
     padded = np.zeros((count, channels, height + 2 * pixels, width + 2 * pixels), images.dtype)
     padded[:, :, pixels : pixels + height, pixels : pixels + width] = images
     top, left = generator.integers(0, 2 * pixels + 1, (2, count))
-    windows = sliding_window_view(padded, (height, width), axis=(2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, (height, width), axis=(2, 3))
     return np.ascontiguousarray(windows[np.arange(count), :, top, left])
 
 

@@ -75,7 +75,7 @@ class Dataset:
         """One `(x, y)` sample for a number; a subset for a slice, a list or a mask."""
         if not isinstance(index, int | np.integer):
             return self.subset(index)
-        x, y = self.batch([index])
+        x, y = self.batch([int(index)])
         return x[0], None if y is None else y[0]
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Any]]:
@@ -132,8 +132,10 @@ def as_dataset(data: Any) -> Dataset:
         return data
     if isinstance(data, np.ndarray) or hasattr(data, "numpy"):
         return Dataset(data)
-    if isinstance(data, tuple | list) and len(data) == 2 and not all(isinstance(part, tuple) for part in data):
-        return Dataset(*data)
+    if isinstance(data, tuple | list) and len(data) == 2:
+        two_samples = all(isinstance(part, tuple) and len(part) == 2 for part in data)
+        if not two_samples:
+            return Dataset(*data)
     if isinstance(data, str | bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         raise DataError(
             f"data must be a Dataset, (x, y) or a sequence of (x, y) samples, not {type(data).__name__}; "

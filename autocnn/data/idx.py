@@ -61,11 +61,11 @@ def find_idx_pairs(path: Path) -> dict[str, tuple[Path, Path]]:
     return {split: pairs[name] for split, name in by_split(list(pairs), path).items()}
 
 
-def read_idx_pair(images: Path, labels: Path) -> Part:
+def read_idx_pair(images: Path, labels: Path, size: tuple[int, int] | None) -> Part:
     pixels, values = read_idx(images), read_idx(labels)
     if pixels.shape[0] != values.shape[0]:
         raise DataError(f"holds {values.shape[0]:,} labels, but {images.name} holds {pixels.shape[0]:,} images", labels)
-    return Part.from_arrays(images, pixels, values[np.arange(values.shape[0])])
+    return Part.from_arrays(images, pixels, values, size)
 
 
 def _plain_name(path: Path) -> str:

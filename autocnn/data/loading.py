@@ -1,6 +1,5 @@
 """Data for training, for evaluating a trained model, and for asking it about new pictures."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -109,8 +108,7 @@ def _scales(parts: list[Part], options: Options) -> list[Range]:
 def _distinct(part: Part) -> tuple[list[str], np.ndarray]:
     """The part's labels as text, and the position among them of each sample's."""
     values, positions = np.unique(np.asarray(part.labels), return_inverse=True)
-    # macOS and Linux spell the same accented name with different characters.
-    return [unicodedata.normalize("NFC", str(value)) for value in values], positions
+    return [str(value) for value in values], positions
 
 
 def _is_number(name: str) -> bool:
@@ -140,11 +138,11 @@ def _trained_options(
     preprocessing: Mapping[str, Any], pixel_range: Range | None = None, label_column: str | int | None = None
 ) -> Options:
     try:
-        channels, height, width = preprocessing["shape"]
+        _, height, width = preprocessing["shape"]
         size, scale = _checked_size((height, width)), _checked_range(preprocessing["pixel_range"])
     except (KeyError, TypeError, ValueError):
         raise DataError(f"{preprocessing!r} is not a preprocessing description from autocnn.data.load") from None
-    return Options(size, _checked_range(pixel_range), label_column, (channels, height, width), scale)
+    return Options(size, _checked_range(pixel_range), label_column, scale)
 
 
 def _checked_size(size: Any) -> tuple[int, int] | None:

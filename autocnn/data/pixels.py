@@ -8,7 +8,7 @@ import numpy as np
 
 from autocnn.data.dataset import Rows
 from autocnn.data.errors import DataError
-from autocnn.data.storage import Stored, chunks_of
+from autocnn.data.storage import Stored, chunks_of, in_memory
 
 Range = tuple[float, float]  # the values of black and white
 USUAL_RANGES: list[Range] = [(0, 1), (0, 255), (-1, 1)]
@@ -29,17 +29,17 @@ class Part:
     names: list[str] | None = None  # what the labels 0, 1, ... stand for
 
     @classmethod
-    def from_arrays(cls, source: Path, pixels: Stored, labels: np.ndarray) -> "Part":
+    def from_arrays(cls, source: Path, pixels: Stored, labels: Stored, size: tuple[int, int] | None) -> "Part":
         """A split from an array of images in any usual layout, and their labels."""
         sample = pixels.shape[1:]
         if pixels.dtype.kind not in "biuf":
             raise DataError(f"pixels must be numbers, not {pixels.dtype}", source)
-        if len(labels) != pixels.shape[0]:
-            raise DataError(f"there are {pixels.shape[0]:,} images but {len(labels):,} labels", source)
+        if labels.shape[0] != pixels.shape[0]:
+            raise DataError(f"there are {pixels.shape[0]:,} images but {labels.shape[0]:,} labels", source)
         shape: tuple[int, ...] | None = None
         channels_last = True
         if len(sample) == 1:
-            shape = square_shape(sample[0])
+            shape = flat_shape(sample[0], size)
         elif len(sample) == 2:
             shape = (1, *sample)
         elif len(sample) == 3:
@@ -48,26 +48,30 @@ class Part:
         if shape is None:
             raise DataError(f"an array of shape {pixels.shape} is not images: give (N, H, W) or (N, H, W, C)", source)
         known = (0, 255) if pixels.dtype == np.uint8 else None
-        return cls(source, pixels, _class_labels(labels, source), shape, channels_last, known)
+        return cls(source, pixels, _class_labels(in_memory(labels), source), shape, channels_last, known)
 
 
-def square_shape(values: int) -> tuple[int, ...] | None:
-    """The square grey or colour image, of side 2 or more, that has this many values."""
+def flat_shape(values: int, size: tuple[int, int] | None) -> tuple[int, ...] | None:
+    """The grey or colour image that has this many values: one of `size` if that fits, or else a square one."""
+    if size and values in (math.prod(size), 3 * math.prod(size)):
+        return values // math.prod(size), *size
     for channels in (1, 3):
-        side = math.isqrt(values // channels)
+        side = math.isqrt(max(values, 0) // channels)
         if side > 1 and channels * side * side == values:
             return channels, side, side
     return None
 
 
-def usual_range(low: float, high: float) -> Range | None:
-    """The first usual scale that holds these values, give or take rounding."""
-    return next((scale for scale in USUAL_RANGES if scale[0] - 1e-3 <= low and high <= scale[1] + 1e-3), None)
+def usual_range(low: float, high: float, whole: bool) -> Range | None:
+    """The first usual scale that holds these values, give or take rounding. `whole` says that none is a fraction."""
+    found = next((scale for scale in USUAL_RANGES if scale[0] - 1e-3 <= low and high <= scale[1] + 1e-3), None)
+    # Fractions that reach 1.2 overshot white; they are not a nearly black picture.
+    return None if found == (0, 255) and not whole and high < 8 else found
 
 
 def find_range(parts: list[Part], trained: Range | None = None) -> Range:
     """One scale for all of `parts`. `trained` is that of a model's training data, used here if it was unusual."""
-    low, high = math.inf, -math.inf
+    low, high, whole = math.inf, -math.inf, True
     for part in parts:
         done = 0
         for chunk in chunks_of(part.pixels):
@@ -75,11 +79,11 @@ def find_range(parts: list[Part], trained: Range | None = None) -> Range:
             if not math.isfinite(high - low):
                 row = done + np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1).argmin()
                 raise DataError(f"image {row} has a pixel that is not a finite number", part.source)
+            whole = whole and (chunk.dtype.kind != "f" or bool((chunk == np.rint(chunk)).all()))
             done += len(chunk)
-    usual = usual_range(low, high)
-    if trained is not None and trained not in USUAL_RANGES and usual != (0, 1):
-        if usual is None or trained[0] <= low <= high <= trained[1]:
-            return trained
+    usual = usual_range(low, high, whole)
+    if trained and trained not in USUAL_RANGES and usual != (0, 1):
+        return usual if usual and not min(trained) <= low <= high <= max(trained) else trained
     if usual is None and all(part.pixels.dtype.str[1:] == "u2" for part in parts):
         return 0, 65535
     return usual or (min(low, 0), max(high, 0))

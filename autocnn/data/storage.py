@@ -82,6 +82,10 @@ def chunks_of(stored: Stored) -> Iterator[np.ndarray]:
     return (stored[np.arange(start, min(start + step, count))] for start in range(0, count, step))
 
 
+def in_memory(stored: Stored) -> np.ndarray:
+    return stored if isinstance(stored, np.ndarray) else np.concatenate(list(chunks_of(stored)))
+
+
 def rows_per_chunk(sample_shape: tuple[int, ...], dtype: np.dtype) -> int:
     return max(1, CHUNK // max(1, math.prod(sample_shape) * dtype.itemsize))
 
