@@ -13,6 +13,7 @@ from autocnn.data.pixels import flat_shape
 
 LABEL_WORDS = ("label", "labels", "class", "target", "y", "category", "digit")  # best first
 ID_WORDS = {"id", "index", "idx", "row", "unnamed", "file", "filename", "path"}
+PIXEL_WORDS = {"pixel", "pix", "px", "p"}
 FEWEST_PIXELS = 4
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -25,6 +26,7 @@ class Layout:
     first_line: int  # of the samples
     width: int
     label: int | None
+    label_guessed: bool  # only its position says that it is the label
     pixels: list[int]
     shape: tuple[int, ...]
     channels_last: bool
@@ -38,10 +40,8 @@ def is_numeric(cells: list[str], least: int) -> bool:
 
 def find_layout(path: Path, top: list[Row], size: tuple[int, int] | None, label_column: str | int | None) -> Layout:
     """`top` runs from the start of the file to the first samples, and has no empty cells at the ends of rows."""
-    start = next((n for n, (_, cells) in enumerate(top) if is_numeric(cells, 2) and not _counts_columns(cells)), None)
-    if start is None:
-        raise DataError("holds no samples", path)
-    line, sample = top[start]
+    start = _first_sample(path, [cells for _, cells in top])
+    line, sample = top[start][0], max((cells for _, cells in top[start:]), key=len)
     above = [row for row in top[:start] if _is_header(row[1], len(sample))]
     named = [row for row in above if _named_label(row[1]) is not None]
     header_line, header = (named or above)[-1] if above else (line - 1, None)
@@ -60,21 +60,22 @@ def find_layout(path: Path, top: list[Row], size: tuple[int, int] | None, label_
             choices = " or ".join(repr(header[column]) for column in spare[:5])
             raise DataError(f"is the label {choices}? Name its column 'label'", path, header_line)
         label = spare[0] if spare else None
-    if header and (grid := re.fullmatch(r"(\d+)x(\d+)", header[pixels[-1]] if pixels else "")):
+    if header and (grid := re.fullmatch(r"(\d{1,9})x(\d{1,9})", header[pixels[-1]] if pixels else "")):
         size = int(grid[1]), int(grid[2])
     # Where the pixels make a picture as they stand, no column is taken from them.
-    if label is None and flat_shape(len(pixels), size) is None and flat_shape(len(pixels) - 1, size):
-        text_last = len(sample) == width and not NUMBER.fullmatch(sample[-1])
+    guessed = label is None and not flat_shape(len(pixels), size) and flat_shape(len(pixels) - 1, size) is not None
+    if guessed := guessed and not (header and words(header[pixels[0]]) & PIXEL_WORDS):
+        text_last = not any(NUMBER.fullmatch(cells[-1]) for _, cells in top[start:])
         label = pixels.pop(-1 if text_last else 0)
     if (shape := flat_shape(len(pixels), size)) is None:
-        counted = f"{len(pixels)} columns" + (", with or without a label," if label is None else " of pixels")
+        counted = f"{len(pixels)} columns" + (" of pixels" if header or label is not None else "")
         raise DataError(
             f"{counted} do not make a square picture; remove other columns, or give the size (height, width)",
             path,
             header_line if header else line,
         )
     planar = header is not None and _one_colour_at_a_time([header[column] for column in pixels])
-    return Layout(header, header_line + 1, width, label, pixels, shape, not planar)
+    return Layout(header, header_line + 1, width, label, guessed, pixels, shape, not planar)
 
 
 def looks_label_last(first: np.ndarray, last: np.ndarray) -> bool:
@@ -85,6 +86,18 @@ def looks_label_last(first: np.ndarray, last: np.ndarray) -> bool:
     if (lasts != np.rint(lasts)).any() or lasts[-1] > 2 * len(lasts):
         return False
     return bool(first_counts.max() > 0.9 * len(first) or firsts[-1] > max(100, 2 * lasts[-1]))
+
+
+def _first_sample(path: Path, rows: list[list[str]]) -> int:
+    start = next((n for n, row in enumerate(rows) if is_numeric(row, FEWEST_PIXELS) and not _counts_columns(row)), None)
+    if start is None:
+        raise DataError("holds no samples", path)
+    # A broken row just above is a sample to complain about, not a title to skip.
+    for row in reversed(rows[:start]):
+        if _counts_columns(row) or not (NUMBER.fullmatch(row[0]) or is_numeric(row, 2)):
+            break
+        start -= 1
+    return start
 
 
 def _pattern(name: str) -> str:
@@ -130,7 +143,11 @@ def _pixel_columns(header: list[str], columns: list[int]) -> list[int]:
     least = max(FEWEST_PIXELS, len(columns) // 8)
     series = [column for column in columns if counts[patterns[column]] >= least]
     if len(series) > len(columns) / 2:
-        return series
+        numbers = {column: [int(n) for n in re.findall(r"\d{1,9}", header[column])] for column in series}
+        pattern, *other_patterns = {patterns[column] for column in series}
+        # Some programs sort columns by name, which puts pixel10 before pixel2.
+        in_file_order = other_patterns or (pattern.count("0") > 1 and pattern != "0x0")
+        return series if in_file_order else sorted(series, key=numbers.__getitem__)
     return [column for column in columns if header[column] and not words(header[column]) & ID_WORDS]
 
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import itertools
 import math
+import unicodedata
 import warnings
 from array import array
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ class Table:
     """A CSV whose layout is known and whose samples have yet to be read."""
 
     def __init__(self, path: Path, size: tuple[int, int] | None, label_column: str | int | None) -> None:
-        self.path, self.label_chosen = path, label_column is not None
+        self.path = path
         self.delimiter = self._find_delimiter()
         top, numeric = [], 0
         for number, text in itertools.islice(self._rows(), MAX_LINES_ABOVE + ROWS_SURVEYED):
@@ -74,13 +75,12 @@ class Table:
             part.files = [f"{self.path}:{number}" for number in numbers]
             return part
         part.labels = np.array(names)[np.asarray(labels)]
-        guessed = layout.label is not None and not (self.label_chosen or any(map(str.isalpha, self._label_heading())))
-        if guessed and all(map(str.isdecimal, names)):  # noqa: SIM102
-            if looks_label_last(part.labels.astype(float), np.concatenate(last_column)):
-                raise DataError(
-                    "the labels seem to be in the last column, not the first; name theirs 'label' in a header row",
-                    self.path,
-                )
+        doubtful = layout.label_guessed and all(map(str.isdecimal, names))
+        if doubtful and looks_label_last(part.labels.astype(float), np.concatenate(last_column)):
+            raise DataError(
+                "the labels seem to be in the last column, not the first; name their column 'label' in a header row",
+                self.path,
+            )
         return part
 
     def _lines(self) -> Iterator[Line]:
@@ -93,13 +93,15 @@ class Table:
                     raise DataError(f"the line is past the limit of {MAX_LINE:,} characters", self.path, number)
                 if not line.isascii() and any("\udc80" <= character <= "\udcff" for character in set(line)):
                     raise DataError("not UTF-8 text; save the file as 'CSV UTF-8'", self.path, number)
+                if "\0" in line:
+                    raise DataError("holds a NUL byte, so it is damaged or not UTF-8 text", self.path, number)
                 yield number, line
 
     def _find_delimiter(self) -> str:
         """The one that splits the first row of numbers."""
         for _, line in itertools.islice((row for row in self._lines() if row[1].strip()), MAX_LINES_ABOVE + 1):
-            if "\0" in line or line.lstrip().lower().startswith(("<!doctype", "<html")):
-                raise DataError("not UTF-8 text" if "\0" in line else "a web page, not a CSV", self.path)
+            if line.lstrip().lower().startswith(("<!doctype", "<html")):
+                raise DataError("a web page, not a CSV", self.path)
             for delimiter in DELIMITERS:
                 cells = [cell.strip().strip('"') for cell in line.split(delimiter, 1000)]
                 if is_numeric(cells, FEWEST_PIXELS):
@@ -127,14 +129,15 @@ class Table:
         for number, text in self._rows():
             if number < layout.first_line:
                 continue
-            if heading and text.lstrip(CELL + " \ufeff").startswith(heading):  # noqa: SIM102
-                if _cells(text.lstrip("\ufeff")) == layout.header:  # files joined end to end repeat their header
-                    continue
+            text = text.lstrip("\ufeff")  # files joined end to end repeat their mark and their header
+            if heading and text.lstrip(CELL + " ").startswith(heading) and _cells(text) == layout.header:
+                continue
             if text.count(CELL) + 1 != layout.width and (count := len(_cells(text))) != layout.width:
                 if text.startswith("#") and not is_numeric(_cells(text), 2):
                     continue
                 expected = "the header has" if layout.header else "the other rows have"
-                raise DataError(f"the row has {count} cells, but {expected} {layout.width}", self.path, number)
+                found = f"{count} cells" if count > 1 else f"1 cell ({text.strip(CELL)[:40]!r})"
+                raise DataError(f"the row has {found}, but {expected} {layout.width}", self.path, number)
             run.append((number, text))
             if (size := size + len(text)) > storage.CHUNK:
                 yield run
@@ -186,9 +189,6 @@ class Table:
         after = text.count(CELL) - column
         return text.rsplit(CELL, after + 1)[-after - 1]
 
-    def _label_heading(self) -> str:
-        return self.layout.header[self.layout.label or 0] if self.layout.header else ""
-
     def _class_name(self, cell: str, number: int) -> str:
         """The label as text, with 3, 3.0 and 3e0 as one class."""
         name = cell.strip()
@@ -196,8 +196,10 @@ class Table:
             raise DataError(f"the label is {repr(name) if name else 'empty'}, which is no class", self.path, number)
         if len(name) > 200:
             raise DataError("the label is past the limit of 200 characters", self.path, number)
-        if not NUMBER.fullmatch(name) or name.isdecimal():
-            return str(int(name)) if name.isdecimal() else name
+        if name.isdecimal():
+            return str(int(name))
+        if not NUMBER.fullmatch(name):
+            return unicodedata.normalize("NFC", name)
         if not (value := float(name.replace(",", "."))).is_integer():
             raise DataError(f"the label {name} is neither a whole number nor a name", self.path, number)
         return str(int(value))

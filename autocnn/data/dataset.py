@@ -181,6 +181,6 @@ def _as_array(value: Any) -> np.ndarray:
         parts = [_as_array(part) for part in value]
         if len(shapes := {part.shape for part in parts}) > 1:
             raise DataError(f"samples must have one shape, but these have {sorted(shapes)[:3]}")
-        return np.array(parts)
+        return np.array(parts, np.float32 if any(part.dtype == np.float32 for part in parts) else None)
     array = np.asarray(value)
     return array.astype(np.float32) if array.dtype == float and isinstance(value, float | list | tuple) else array

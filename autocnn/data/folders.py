@@ -39,7 +39,7 @@ def pictures_under(folder: PathLike, visited: set[str] | None = None) -> Iterato
             yield entry.path
 
 
-def list_splits(root: Path) -> dict[str, Listing]:
+def list_splits(root: Path, for_training: bool) -> dict[str, Listing]:
     """The pictures of each class in each split, or in "all" where the classes sit directly in `root`."""
     folders = subfolders(root)
     if not folders:
@@ -51,7 +51,7 @@ def list_splits(root: Path) -> dict[str, Listing]:
     # "train" is also a kind of vehicle: a folder is a split only if it has classes inside.
     splits = [folder.name for folder in named if subfolders(folder)]
     if not splits and others:
-        return {"all": _list_classes(root)}
+        return {"all": _list_classes(root, for_training)}
     if not splits:
         raise DataError(f"holds no class folders; {LAYOUT}", (named or [root])[0])
     if others and len(named) == 1:
@@ -60,13 +60,16 @@ def list_splits(root: Path) -> dict[str, Listing]:
             f"{root / splits[0]} itself, and otherwise move its pictures out of their subfolders",
             root,
         )
-    listings = {split: _list_classes(root / name, split == "train") for split, name in by_split(splits, root).items()}
+    listings = {
+        split: _list_classes(root / name, for_training and split == "train")
+        for split, name in by_split(splits, root).items()
+    }
     for folder in named:
         if folder.name not in splits and any(pictures_under(folder)):
             warnings.warn(f"{folder} is left out: its pictures are not in class folders", stacklevel=2)
     for listing in listings.values():
         for name, files in listing.items():
-            if name not in listings.get("train", listing):
+            if for_training and name not in listings.get("train", listing):
                 raise DataError(f"the class {name!r} has no folder in the training split", Path(files[0]).parent)
     return {split: listing for split, listing in listings.items() if listing}
 
@@ -112,7 +115,7 @@ def read_pictures(source: Path, files: list[str], size: tuple[int, int]) -> Part
     return Part(source, pixels, None, (pixels.shape[3], *size), range=(0, 255), files=files)
 
 
-def _list_classes(folder: Path, all_needed: bool = True) -> Listing:
+def _list_classes(folder: Path, all_needed: bool) -> Listing:
     listing: Listing = {}
     for group in subfolders(folder):
         if files := list(pictures_under(group, {os.path.realpath(folder)})):

@@ -160,7 +160,8 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):  # these have no fixed white
         finite = values[np.isfinite(values)]
         low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
-        black, white = usual_range(low, high, whole=bool((finite == np.rint(finite)).all())) or (low, high)
+        otherwise = (black, white) if image.mode == "I" and low >= black and high <= white else (low, high)
+        black, white = usual_range(low, high, whole=bool((finite == np.rint(finite)).all())) or otherwise
     scaled = np.nan_to_num((values.astype(np.float32) - black) * (255 / (white - black)))
     if "transparency" in image.info:
         scaled[values == image.info["transparency"]] = 255

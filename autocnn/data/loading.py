@@ -42,6 +42,10 @@ def load(
     parts = {split: read() for split, read in readers.items()}
 
     first = parts["train"]
+    for part in parts.values():
+        if options.size is None and part.shape[1:] != first.shape[1:]:
+            sizes = (*part.shape[1:], *first.shape[1:])
+            raise DataError("its images are {}x{}, but those for training are {}x{}".format(*sizes), part.source)
     shape = (channels or max(part.shape[0] for part in parts.values()), *(options.size or first.shape[1:]))
     classes = first.names or _class_names(list(parts.values()))
     scales = _scales(list(parts.values()), options)

@@ -97,8 +97,8 @@ def _in_folder(root: Path, options: Options) -> Readers:
         return _in_tables(root, tables, options)
     if len(inner) == 1 and not root.resolve().is_relative_to(inner[0].resolve()) and _only_wraps(inner[0]):
         return _in_folder(inner[0], options)
-    listings = folders.list_splits(root)
-    if not listings:
+    listings = folders.list_splits(root, for_training=options.trained_range is None)
+    if not any(listings.values()):
         raise DataError("holds no pictures", root)
     size = options.size or folders.common_size(listings.get("train") or next(iter(listings.values())))
     return {split: partial(folders.read_classes, root, listing, size) for split, listing in listings.items()}
