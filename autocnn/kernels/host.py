@@ -1,0 +1,3 @@
+"""The kernels that ops run on."""
+
+from .reference import *  # noqa: F403

@@ -1,0 +1,28 @@
+"""Cross-correlation in its three directions. With the windows as columns, each is one matrix product."""
+
+from math import prod
+
+from ..geometry import Window
+from ..types import Array
+from .windows import fold, unfold
+
+
+def _matrices(maps: Array, groups: int) -> Array:
+    """(N, C, ..., rows, columns) as one matrix per sample and group, with a column per position."""
+    return maps.reshape(len(maps), groups, prod(maps.shape[1:-2]) // groups, prod(maps.shape[-2:]))
+
+
+def conv2d(window: Window, groups: int, x: Array, w: Array, bias: Array | None = None) -> Array:
+    y = w.reshape(groups, len(w) // groups, -1) @ _matrices(unfold(x, window), groups)
+    y = y.reshape(len(x), len(w), *window.output)
+    return y if bias is None else y + bias[:, None, None]
+
+
+def conv2d_input_grad(window: Window, groups: int, dy: Array, w: Array) -> Array:
+    patches = w.reshape(groups, len(w) // groups, -1).mT @ _matrices(dy, groups)
+    return fold(patches.reshape(len(dy), groups * w.shape[1], *window.size, *window.output), window)
+
+
+def conv2d_weight_grad(window: Window, groups: int, x: Array, dy: Array) -> Array:
+    per_sample = _matrices(dy, groups) @ _matrices(unfold(x, window), groups).mT
+    return per_sample.sum(axis=0).reshape(dy.shape[1], x.shape[1] // groups, *window.size)

@@ -1,0 +1,55 @@
+"""Softmax cross-entropy of (samples, classes) logits.
+
+Labels, class weights, smoothing and the mean's denominator all fold into one matrix of targets t,
+so that the loss is always -sum(t log p).
+"""
+
+import numpy as np
+
+from ..types import Array
+
+
+def log_softmax(axis: int, x: Array) -> Array:
+    shifted = x - x.max(axis=axis, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+def class_targets(
+    classes: int,
+    dtype: np.dtype,
+    ignored: int,
+    smoothing: float,
+    mean: bool,
+    labels: Array,
+    weight: Array | None = None,
+) -> Array:
+    hits = labels[:, None] == np.arange(classes)
+    if 0 <= ignored < classes:
+        hits[:, ignored] = False
+    denominator = np.count_nonzero(hits)
+    if denominator < len(labels):
+        strays = labels[~hits.any(axis=1) & (labels != ignored)]
+        if strays.size:
+            raise ValueError(f"label {strays[0]} is not one of the {classes} classes, 0 to {classes - 1}")
+    targets = hits.astype(dtype)
+    if smoothing:
+        targets = (1 - smoothing) * targets + smoothing / classes * targets.sum(axis=1, keepdims=True)
+    if weight is not None:
+        targets *= weight
+        denominator = (hits * weight).sum()
+    if mean:
+        targets /= denominator or np.nan
+    return targets
+
+
+def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
+    log_p = log_softmax(1, logits)
+    log_p[(targets == 0) & (log_p < 0)] = 0  # 0 log 0 is 0, while a NaN stays
+    return -(targets * log_p).sum(axis=None if summed else 1)
+
+
+def cross_entropy_grad(dy: Array, logits: Array, targets: Array) -> Array:
+    """p - t for a row of targets that sums to 1; `dy` is one number, or one per sample."""
+    scores = np.exp(logits - logits.max(axis=1, keepdims=True))
+    p = scores / scores.sum(axis=1, keepdims=True)
+    return (p * targets.sum(axis=1, keepdims=True) - targets) * dy.reshape(-1, 1)

@@ -1,0 +1,26 @@
+"""A map laid out window by window, and the reverse: what convolution and pooling are defined on."""
+
+import numpy as np
+
+from ..geometry import Window
+from ..types import Array
+
+
+def unfold(x: Array, window: Window, fill: float = 0) -> Array:
+    """(N, C, H, W) to (N, C, window rows, window columns, output rows, output columns)."""
+    padded = x
+    if window.padded != window.input:
+        padded = np.full(x.shape[:2] + window.padded, fill, x.dtype)
+        padded[window.interior] = x
+    patches = np.empty(x.shape[:2] + window.size + window.output, x.dtype)
+    for i, j, visited in window.taps():
+        patches[:, :, i, j] = padded[visited]
+    return patches
+
+
+def fold(patches: Array, window: Window) -> Array:
+    """Add each window back where it came from; overlapping windows accumulate."""
+    padded = np.zeros(patches.shape[:2] + window.padded, patches.dtype)
+    for i, j, visited in window.taps():
+        padded[visited] += patches[:, :, i, j]
+    return padded[window.interior]
