@@ -1,0 +1,12 @@
+"""The engine: a Tensor (tensor.py) records Ops (op.py) into a graph that is then walked in reverse (backward.py)."""
+
+from .backward import backpropagate, backward, grad, reverse_order
+from .mode import Observer, enable_grad, is_grad_enabled, no_grad, observe, set_grad_enabled, state
+from .op import BOTH, INPUTS, NOTHING, OUTPUT, Node, Op
+from .tensor import Tensor, as_tensor, tensor
+
+__all__ = [
+    "BOTH", "INPUTS", "NOTHING", "OUTPUT", "Node", "Observer", "Op", "Tensor", "as_tensor", "backpropagate",
+    "backward", "enable_grad", "grad", "is_grad_enabled", "no_grad", "observe", "reverse_order", "set_grad_enabled",
+    "state", "tensor",
+]  # fmt: skip

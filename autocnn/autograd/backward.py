@@ -1,0 +1,182 @@
+"""Backpropagation: visit the graph in reverse, handing each node the sum of the gradients sent to it."""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .mode import set_grad_enabled, state
+from .op import Node
+from .tensor import Tensor, as_tensor
+
+Gradients = dict[Any, Tensor]  # by node, or by tensor for a leaf
+
+
+def reverse_order(roots: Iterable[Any]) -> list[Node]:
+    """The nodes behind `roots`, each before those that it read.
+
+    A node is made after its inputs, so newest first is a reverse topological order.
+    """
+    stack = [root for root in roots if type(root) is Node]
+    found = {node.serial: node for node in stack}
+    while stack:
+        for source in stack.pop().sources:
+            if type(source) is Node and source.serial not in found:
+                found[source.serial] = source
+                stack.append(source)
+    return [found[serial] for serial in sorted(found, reverse=True)]
+
+
+def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: bool, create_graph: bool) -> Gradients:
+    """Carry the `pending` gradients back to the `wanted` nodes and leaves, or to every leaf."""
+    order = reverse_order(pending)
+    useful = None if wanted is None else _leading_to(wanted, order)
+    results: Gradients = {}
+    with set_grad_enabled(create_graph):
+        for node in order:
+            dy = pending.pop(node, None)  # complete: every user of this node came earlier in the order
+            if dy is None:
+                continue
+            if node._hooks:
+                dy = _run_hooks(node, dy)
+            if node.retained if wanted is None else node in wanted:
+                results[node] = dy
+            needs = node.needs if useful is None else [n and s in useful for n, s in zip(node.needs, node.sources)]
+            if True not in needs:
+                continue
+            grads = input_gradients(node, needs, dy)
+            if state.observer:
+                state.observer.reversed(node, dy, grads)
+            for source, dx in zip(node.sources, grads):
+                if dx is not None:
+                    pending[source] = pending[source] + dx if source in pending else dx
+            if not retain_graph:
+                node.free()
+        for leaf, dy in pending.items():
+            results[leaf] = _run_hooks(leaf, dy) if leaf._hooks else dy
+    return results
+
+
+def input_gradients(node: Node, needs: Sequence[bool], dy: Tensor) -> list[Tensor | None]:
+    """One step back: the node's vjp for each input that needs it, in that input's shape and dtype."""
+    grads = list(node.op.vjps(needs, dy, *node.saved()))
+    for position, dx in enumerate(grads):
+        if dx is None or not needs[position]:
+            grads[position] = None
+            continue
+        like = node.leaf_values[position]
+        like = node.sources[position] if like is None else like
+        if type(dx) is not Tensor or dx._array.shape != like.shape or dx._array.dtype != like.dtype:
+            grads[position] = _unbroadcast(as_tensor(dx), like.shape, node, position).astype(like.dtype)
+    return grads
+
+
+def _unbroadcast(dx: Tensor, shape: tuple[int, ...], node: Node, position: int) -> Tensor:
+    """An input that was broadcast was used many times, so its gradient is the sum over those uses."""
+    added = dx.ndim - len(shape)
+    if added < 0 or any(size not in (1, got) for size, got in zip(shape, dx.shape[added:])):
+        raise ValueError(f"{node.op.name} gave a gradient of shape {dx.shape} for input {position} of shape {shape}")
+    stretched = tuple(added + axis for axis, size in enumerate(shape) if size != dx.shape[added + axis])
+    if stretched:
+        dx = dx.sum(axis=stretched, keepdims=True)
+    return dx.sum(axis=tuple(range(added))) if added else dx
+
+
+def _leading_to(wanted: set[Any], order: list[Node]) -> set[Any]:
+    useful = set(wanted)
+    for node in reversed(order):
+        if not useful.isdisjoint(node.sources):
+            useful.add(node)
+    return useful
+
+
+def _run_hooks(owner: Any, dy: Tensor) -> Tensor:
+    for hook in tuple(owner._hooks):
+        own = dy if dy._node else Tensor(dy._array)  # the same Tensor may be on its way to other inputs too
+        result = hook(own)
+        dy = own if result is None else as_tensor(result).astype(owner.dtype)
+        if dy.shape != owner.shape:
+            raise ValueError(f"a hook turned a gradient of shape {owner.shape} into one of shape {dy.shape}")
+    return dy
+
+
+def _seed(output: Tensor, dy: Any) -> Tensor:
+    if not output._requires_grad:
+        raise RuntimeError(
+            "this tensor does not require a gradient: it was made under no_grad, "
+            "or from no tensor with requires_grad=True"
+        )
+    if dy is None:
+        if output._array.size != 1:
+            raise RuntimeError(f"backward needs a scalar, not shape {output.shape}; sum it, or pass its gradient")
+        return Tensor(np.array(1, output.dtype, ndmin=output.ndim))
+    dy = as_tensor(dy, output.dtype).astype(output.dtype)
+    if dy.shape != output.shape:
+        raise ValueError(f"a gradient of shape {dy.shape} does not fit an output of shape {output.shape}")
+    return dy
+
+
+def backward(
+    output: Tensor, grad: Any = None, retain_graph: bool | None = None, create_graph: bool = False, gradient: Any = None
+) -> None:
+    """Add the gradient of `output` to the `.grad` of every leaf behind it. `gradient` is PyTorch's name for `grad`."""
+    seed = _seed(output, gradient if grad is None else grad)
+    retain_graph = retain_graph or create_graph
+    results = backpropagate({output._node or output: seed}, None, retain_graph, create_graph)
+    with set_grad_enabled(create_graph):
+        for source, dx in results.items():
+            owner = source.retained() if type(source) is Node else source  # type: ignore[misc]
+            if owner is not None and owner._requires_grad:
+                dx = dx if owner.grad is None else owner._grad + dx
+                if state.observer:
+                    state.observer.touched_grad(owner, True)
+                owner._grad = dx if create_graph and dx._node else Tensor(dx._array)
+    if not retain_graph and output._node:
+        _forget_previous_graph(output._node)
+
+
+def _forget_previous_graph(root: Node) -> None:
+    """The latest graph keeps its data and weights so that it can still be drawn; a list of old losses must not."""
+    previous = state.last_root and state.last_root()
+    state.last_root = weakref.ref(root)
+    stack = [previous] if previous else []
+    while stack:
+        node = stack.pop()
+        if node.extras is None and node.leaf_values:
+            node.sources = [source if needed else None for source, needed in zip(node.sources, node.needs)]
+            node.leaf_values = []
+            stack += [source for source in node.sources if type(source) is Node]
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    create_graph: bool = False,
+    retain_graph: bool | None = None,
+    allow_unused: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` for `inputs`, leaving every `.grad` alone. The graph stays usable by default.
+
+    An input that the outputs do not depend on is an error, or gives None with `allow_unused`.
+    """
+    if isinstance(outputs, Tensor):
+        listed = isinstance(grad_outputs, list | tuple) and len(grad_outputs) == 1
+        listed = listed and np.ndim(grad_outputs[0]) == outputs.ndim
+        outputs, grad_outputs = [outputs], grad_outputs if listed else [grad_outputs]
+    inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    for position, t in enumerate(inputs):
+        if not (isinstance(t, Tensor) and t._requires_grad):
+            raise RuntimeError(f"input {position} is not a tensor that requires a gradient")
+    seeds: Gradients = {}
+    for output, dy in zip(outputs, grad_outputs or [None] * len(outputs), strict=True):
+        source, seed = output._node or output, _seed(output, dy)
+        seeds[source] = seeds[source] + seed if source in seeds else seed
+    sources = [t._node or t for t in inputs]
+    results = backpropagate(seeds, set(sources), retain_graph is not False, create_graph)
+    grads = [results.get(source) for source in sources]
+    for position, dx in enumerate(grads):
+        if dx is None and not allow_unused:
+            raise RuntimeError(f"the outputs do not depend on input {position}; pass allow_unused=True to get None")
+    return tuple(dx if dx is None or (create_graph and dx._requires_grad) else Tensor(dx._array) for dx in grads)

@@ -1,0 +1,101 @@
+"""What each thread is doing: whether it records a graph, and who is watching."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ..kernels import host
+
+if TYPE_CHECKING:
+    from .op import Node, Op
+    from .tensor import Tensor
+
+
+class Observer:
+    """Sees all that the engine does. The checker, the viewer and the compiler each override a few methods."""
+
+    def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
+        """Compute an op's array, or its tuple of arrays."""
+        return op.forward(host, *[t._array for t in inputs])
+
+    def applied(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """An op has run. If it was recorded, `outputs[0]._node` is its node."""
+
+    def reversed(self, node: Node, dy: Tensor, grads: Sequence[Tensor | None]) -> None:
+        """A node has turned `dy` into one gradient per input, None where none was wanted."""
+
+    def imported(self, data: Any, tensor: Tensor) -> None:
+        """Plain data has been copied into a Tensor."""
+
+    def read(self, tensor: Tensor) -> None:
+        """A Tensor's values are about to leave the engine, by `numpy()`, `item()` or the like."""
+
+    def assigned(self, tensor: Tensor, value: Tensor) -> None:
+        """A Tensor is about to take new values."""
+
+    def touched_grad(self, tensor: Tensor, writing: bool) -> None:
+        """`tensor.grad` is about to be read or written."""
+
+    def entered(self, module: Any) -> None:
+        """A module is about to run."""
+
+    def depends_on(self, probe: Callable[[], object]) -> None:
+        """Which ops run next depends on what `probe` returns."""
+
+    def hooked(self) -> None:
+        """A user's hook is about to run."""
+
+
+class _State(threading.local):
+    grad_enabled = True
+    observer: Observer | None = None
+    scope: Any = None  # the running modules, as nested pairs: (innermost, the scope around it)
+    last_root: Callable[[], Node | None] | None = None  # a weak reference to where the last backward began
+
+
+state = _State()
+
+
+@contextmanager
+def _setting(name: str, value: Any) -> Iterator[Any]:
+    before = getattr(state, name)
+    setattr(state, name, value)
+    try:
+        yield value
+    finally:
+        setattr(state, name, before)
+
+
+def observe(observer: Observer | None) -> Any:
+    """Let `observer` watch this thread within a `with` block."""
+    return _setting("observer", observer)
+
+
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
+    """Record no graph within a `with` block or a decorated function."""
+    return _setting("grad_enabled", False) if function is None else no_grad()(function)
+
+
+def enable_grad() -> Any:
+    """Record a graph again inside `no_grad`."""
+    return _setting("grad_enabled", True)
+
+
+class set_grad_enabled:
+    """Switch recording at once; as a `with` block, switch it back afterwards."""
+
+    def __init__(self, mode: bool) -> None:
+        self._before, state.grad_enabled = state.grad_enabled, bool(mode)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        state.grad_enabled = self._before
+
+
+def is_grad_enabled() -> bool:
+    return state.grad_enabled

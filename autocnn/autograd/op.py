@@ -1,0 +1,110 @@
+"""An op computes a value and, when a gradient is wanted, leaves a node in the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, ClassVar
+
+from ..kernels import host
+from ..kernels.types import Array
+from .hooks import Hook
+from .mode import state
+from .tensor import Tensor, as_tensor
+
+NOTHING, INPUTS, OUTPUT, BOTH = range(4)  # what an op saves for its vjp
+_serials = count()
+
+
+class Op:
+    """A function of arrays with its vector-Jacobian product. Call it on Tensors.
+
+    An op is an immutable value: what one call must remember lives on its `Node`.
+
+    `forward(kernels, *arrays)` returns an array, and writes to none of its arguments. It may return a tuple,
+    whose further arrays (a pool's winners, say) have no gradient.
+
+    `vjp(wanted, dy, *saved)` returns the gradient of input number `wanted`. `saved` is the inputs, the output or
+    both, as `saves` says, then the further arrays. They are Tensors, so the vjp can itself be differentiated.
+    """
+
+    __slots__ = ()
+    saves: ClassVar[int] = INPUTS
+    differentiable: ClassVar[bool] = True
+    is_view: ClassVar[bool] = False  # NumPy users would expect a write to the result to reach the input
+    forward: Callable[..., Any]
+    vjp: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor | None]:
+        """The gradients of all inputs that need one. Override this where they share their work."""
+        return [self.vjp(wanted, dy, *saved) if needed else None for wanted, needed in enumerate(needs)]
+
+    def __call__(self, *inputs: Any) -> Any:
+        arrays, needs_grad = [], False
+        for t in inputs:
+            if not isinstance(t, Tensor):
+                return self(*map(as_tensor, inputs))
+            arrays.append(t._array)
+            needs_grad = needs_grad or t._requires_grad
+        observer = state.observer
+        result = observer.forward(self, inputs) if observer else self.forward(host, *arrays)
+        outputs = tuple(map(Tensor, result)) if type(result) is tuple else (Tensor(result),)
+        output = outputs[0]
+        output._is_view = self.is_view
+        if needs_grad and state.grad_enabled and self.differentiable and output._array.dtype.kind == "f":
+            output._node, output._requires_grad = Node(self, inputs, outputs), True
+        if observer:
+            observer.applied(self, inputs, outputs)
+        return outputs if type(result) is tuple else output
+
+
+class Node:
+    """One call of an op. It points to the nodes before it, not to their tensors, so unsaved values die at once."""
+
+    __slots__ = (
+        "__weakref__", "_hooks", "dtype", "extras", "inputs", "leaf_values", "needs", "op", "output", "retained",
+        "scope", "serial", "shape", "sources",
+    )  # fmt: skip
+
+    def __init__(self, op: Op, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> None:
+        array = outputs[0]._array
+        self.op, self.shape, self.dtype = op, array.shape, array.dtype
+        self.serial, self.scope = next(_serials), state.scope
+        self.sources: list[Any] = []  # for each input its node or, if it has none, the tensor itself
+        self.needs: list[bool] = []
+        self.leaf_values: list[Array | None] = []  # what those tensors held at the time
+        for t in inputs:
+            self.sources.append(t._node or t)
+            self.needs.append(t._requires_grad)
+            self.leaf_values.append(None if t._node else t._array)
+        self.inputs = inputs if op.saves & INPUTS else ()
+        self.output = array if op.saves & OUTPUT else None
+        self.extras: tuple[Tensor, ...] | None = outputs[1:]  # None once the node is freed
+        self._hooks: list[Hook] | None = None
+        self.retained: Callable[[], Tensor | None] | None = None
+
+    def saved(self) -> tuple[Tensor, ...]:
+        """The arguments of the op's vjp."""
+        if self.extras is None:
+            raise RuntimeError(
+                f"backward has already passed through this {self.op.name} and freed what it saved; "
+                "pass retain_graph=True the first time to go through it again"
+            )
+        for t, value in zip(self.inputs, self.leaf_values):
+            if value is not None and t._array is not value:
+                raise RuntimeError(
+                    f"{t.describe()} was changed after {self.op.name} saved it; "
+                    "call backward before the optimiser step or assignment, or run the forward pass again"
+                )
+        if self.output is None:
+            return self.inputs + self.extras
+        output = Tensor(self.output)  # made anew: a node that held its own tensor would be a cycle
+        output._node, output._requires_grad = self, True
+        return (*self.inputs, output, *self.extras)
+
+    def free(self) -> None:
+        self.inputs, self.output, self.extras = (), None, None

@@ -1,0 +1,190 @@
+"""A NumPy array that remembers which op made it.
+
+The array inside a Tensor is never written to: `assign` swaps in another. So views, saved activations,
+gradients and snapshots can all share memory without one changing under another.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..kernels.types import Array, Shape
+from .hooks import Hook
+from .mode import state
+
+if TYPE_CHECKING:
+    from .op import Node
+
+
+class Tensor:
+    """An array of numbers with a place in the graph. Make one with `ac.tensor`."""
+
+    __slots__ = ("__weakref__", "_array", "_grad", "_hooks", "_is_view", "_node", "_requires_grad", "name")
+
+    def __init__(self, array: Array) -> None:
+        """Take over `array` without copying it."""
+        self._array = array if type(array) is np.ndarray else _to_array(array, None)
+        self._node: Node | None = None
+        self._grad: Tensor | None = None
+        self._hooks: list[Hook] | None = None
+        self._requires_grad = self._is_view = False
+        self.name: str | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self._array.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._array.dtype
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._node is None
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and self.dtype.kind != "f":
+            raise TypeError(f"only floating-point tensors have gradients, not {self.dtype}; write 1.0 for 1")
+        if self._node and not wanted:
+            raise RuntimeError("only a leaf can stop requiring a gradient; use detach()")
+        self._requires_grad = bool(wanted)
+
+    @property
+    def grad(self) -> Tensor | None:
+        if state.observer:
+            state.observer.touched_grad(self, False)
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Any) -> None:
+        if value is not None:
+            value = as_tensor(value).astype(self.dtype)
+            if value.shape != self.shape:
+                raise ValueError(f"a gradient of shape {value.shape} does not fit {self.describe()}")
+        if state.observer:
+            state.observer.touched_grad(self, True)
+        self._grad = value
+
+    def numpy(self) -> Array:
+        """A copy of the values."""
+        return self._read().copy()
+
+    def item(self) -> Any:
+        """The only value, as a Python number."""
+        if self._array.size != 1:
+            raise ValueError(f"item() needs exactly one value, and the shape is {self.shape}")
+        return self._read().item()
+
+    def _read(self) -> Array:
+        if state.observer:
+            state.observer.read(self)
+        return self._array
+
+    def assign(self, value: Any) -> Tensor:
+        """Take new values, keeping shape and dtype. A graph that saved the old ones raises at backward."""
+        if self._node:
+            raise RuntimeError("only a leaf can be changed in place; compute a new tensor instead")
+        value = as_tensor(value, self.dtype).detach().astype(self.dtype)
+        try:
+            value = value if value.shape == self.shape else value.broadcast_to(self.shape)
+        except ValueError:
+            raise ValueError(f"cannot assign values of shape {value.shape} to {self.describe()}") from None
+        if state.observer:
+            state.observer.assigned(self, value)
+        array = value._array
+        if array.strides != self._array.strides:  # layers choose the order in memory that their kernels like
+            array = np.empty_like(self._array)
+            array[...] = value._array
+        self._array = array
+        return self
+
+    def register_hook(self, function: Callable[[Tensor], Any]) -> Hook:
+        """Call `function` on this tensor's complete gradient; what it returns, if anything, replaces that."""
+        if not self._requires_grad:
+            raise RuntimeError("a hook needs a tensor that requires a gradient")
+        owner = self._node or self
+        if owner._hooks is None:
+            owner._hooks = []
+        return Hook(owner._hooks, function)
+
+    def retain_grad(self) -> None:
+        """Let `backward` fill in `.grad` although this is not a leaf."""
+        if not self._requires_grad:
+            raise RuntimeError("retain_grad() needs a tensor that requires a gradient")
+        if self._node:
+            self._node.retained = weakref.ref(self)
+
+    def describe(self) -> str:
+        """This tensor in a few words, for a message."""
+        return f"the tensor {f'{self.name!r} ' if self.name else ''}of shape {self.shape}"
+
+    def __repr__(self) -> str:
+        notes = [np.array2string(self._read(), separator=", ", prefix="tensor(")]
+        notes += [] if self.dtype == np.float32 else [f"dtype={self.dtype}"]
+        notes += [f"op={self._node.op.name}"] if self._node else ["requires_grad=True"] * self._requires_grad
+        notes += [f"name={self.name!r}"] if self.name else []
+        return f"tensor({', '.join(notes)})"
+
+    if TYPE_CHECKING:  # operators and array methods are built on ops, and bound in ops/methods.py
+
+        def __getattr__(self, name: str) -> Any: ...
+        def _operator(self, other: Any) -> Tensor: ...
+        def __neg__(self) -> Tensor: ...
+        def __iter__(self) -> Iterator[Tensor]: ...
+        def __len__(self) -> int: ...
+        def __float__(self) -> float: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
+        __pow__ = __matmul__ = __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __getitem__ = _operator
+
+
+def _to_array(data: Any, dtype: Any) -> Array:
+    array = np.array(data._array if isinstance(data, Tensor) else data, dtype)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"a tensor holds real numbers, not {array.dtype} (from {type(data).__name__})")
+    if dtype is None and array.dtype == np.float64 and _is_python(data):
+        return array.astype(np.float32)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _is_python(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return not hasattr(data, "dtype")
+
+
+def check_device(device: Any) -> None:
+    if device is not None and str(device) != "cpu":
+        raise ValueError(f"device {str(device)!r} is not available: autocnn runs on 'cpu'")
+
+
+def tensor(
+    data: Any, dtype: Any = None, requires_grad: bool = False, device: Any = None, name: str | None = None
+) -> Tensor:
+    """A new leaf with a copy of `data`. Python floats become float32; arrays keep their dtype."""
+    check_device(device)
+    result = Tensor(_to_array(data, dtype))
+    if state.observer:
+        state.observer.imported(data, result)
+    if requires_grad:
+        result.requires_grad = True
+    result.name = name
+    return result
+
+
+def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """A Tensor as it is; anything else copied into one of `dtype`."""
+    return data if isinstance(data, Tensor) else tensor(data, dtype)
