@@ -1,0 +1,58 @@
+"""What the built-in ops share."""
+
+from typing import Any
+
+import numpy as np
+
+from ..autograd import NOTHING, Op, Tensor, as_tensor, state, tensor
+from ..kernels import reference
+
+FLOAT32 = np.dtype(np.float32)
+
+
+class Constant(Op):
+    """An op through which no gradient flows."""
+
+    __slots__ = ()
+    saves, differentiable = NOTHING, False
+
+
+class Formula(Constant):
+    """A gradient's formula, run as one kernel.
+
+    When it must be differentiated in turn, its reference definition runs on Tensors instead.
+    """
+
+    __slots__ = ()
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        return self.forward(reference, *inputs) if state.grad_enabled else Op.__call__(self, *inputs)
+
+
+def floating(x: Any) -> Tensor:
+    """`x` as a Tensor of floats; integers become float32."""
+    if type(x) is not Tensor:
+        x = as_tensor(x)
+    return x if x._array.dtype.kind == "f" else x.astype(FLOAT32)
+
+
+def cast(x: Any, dtype: np.dtype) -> Tensor:
+    """`x` as a Tensor of exactly this dtype."""
+    if not isinstance(x, Tensor):
+        return tensor(x, dtype)
+    return x if x._array.dtype == dtype else x.astype(dtype)
+
+
+def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
+    """The operands as Tensors of one dtype. Scalars, lists and integers never widen a float."""
+    typed = [x.dtype for x in operands if isinstance(x, Tensor | np.ndarray)]
+    floats = [dtype for dtype in typed if dtype.kind == "f"]
+    if floats:
+        dtype = max(floats)
+    else:
+        loose = [x for x in operands if not isinstance(x, Tensor | np.ndarray)]
+        dtype = np.result_type(*typed, *(x if isinstance(x, int | float) else np.asarray(x) for x in loose))
+        dtype = FLOAT32 if to_float or dtype.kind == "f" else dtype
+    if any(x is None for x in operands):
+        raise TypeError("an operand is None; is it the .grad of a tensor that backward has not reached?")
+    return [cast(x, dtype) for x in operands]

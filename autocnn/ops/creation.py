@@ -1,0 +1,118 @@
+"""New tensors. Random ones are ops, so that a replayed step draws afresh."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Tensor, as_tensor, tensor
+from ..autograd.random import generator
+from ..autograd.tensor import check_device
+from ..kernels.types import Array, Kernels, Shape
+from .base import FLOAT32, Constant
+from .shape import sizes
+
+
+class Source(Constant):
+    """An op without inputs whose result may differ at each call."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Random(Source):
+    method: str
+    arguments: tuple[Any, ...]
+    dtype: np.dtype
+
+    def forward(self, kernels: Kernels) -> Array:
+        return np.asarray(getattr(generator(), self.method)(*self.arguments), self.dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class DropoutMask(Source):
+    shape: Shape
+    dtype: np.dtype
+    p: float
+
+    def forward(self, kernels: Kernels) -> Array:
+        kept = generator().random(self.shape, FLOAT32) >= self.p  # the same draws at any dtype
+        return np.multiply(kept, 0 if self.p == 1 else 1 / (1 - self.p), dtype=self.dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class Live(Source):
+    """Python state as a tensor, such as a learning rate: `read` runs at every call and every replay."""
+
+    read: Callable[[], Any]
+
+    def forward(self, kernels: Kernels) -> Array:
+        return np.array(self.read(), np.float64)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`options`, here and below, are those of `tensor`: requires_grad, device and name."""
+    return tensor(np.full(shape, fill_value, tensor(fill_value, dtype).dtype), **options)
+
+
+def zeros(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    return full(sizes(shape), 0.0, dtype, **options)
+
+
+def ones(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    return full(sizes(shape), 1.0, dtype, **options)
+
+
+def eye(n: int, m: int | None = None, dtype: Any = None, **options: Any) -> Tensor:
+    return tensor(np.eye(n, m), dtype or FLOAT32, **options)
+
+
+def arange(*bounds: Any, dtype: Any = None, **options: Any) -> Tensor:
+    values = np.arange(*bounds)
+    return tensor(values, dtype or (FLOAT32 if values.dtype.kind == "f" else None), **options)
+
+
+def linspace(start: float, stop: float, num: int = 50, dtype: Any = None, **options: Any) -> Tensor:
+    return tensor(np.linspace(start, stop, num), dtype or FLOAT32, **options)
+
+
+def _draw(
+    method: str, *arguments: Any, dtype: Any, requires_grad: bool = False, device: Any = None, name: str | None = None
+) -> Tensor:
+    check_device(device)
+    result = Random(method, arguments, np.dtype(dtype))()
+    result.requires_grad, result.name = requires_grad, name
+    return result
+
+
+def randn(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    return _draw("standard_normal", sizes(shape), dtype=dtype or FLOAT32, **options)
+
+
+def rand(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    dtype = np.dtype(dtype or FLOAT32)
+    return _draw("random", sizes(shape), dtype, dtype=dtype, **options)  # drawn at its own width: never rounds to 1
+
+
+def randint(low: int, high: Any = None, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    if size is None and isinstance(high, tuple | list):
+        high, size = None, high
+    return _draw("integers", low, high, size, dtype=dtype or np.int64, **options)
+
+
+def randperm(n: int, **options: Any) -> Tensor:
+    return _draw("permutation", n, dtype=np.int64, **options)
+
+
+def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def like(x: Any, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
+        x = as_tensor(x)
+        return make(x.shape, *args, dtype=dtype or x.dtype, **options)
+
+    like.__name__ = like.__qualname__ = f"{make.__name__}_like"
+    like.__doc__ = f"`{make.__name__}` with the shape and dtype of `x`."
+    return like
+
+
+zeros_like, ones_like, full_like, randn_like, rand_like = map(_like, (zeros, ones, full, randn, rand))

@@ -1,0 +1,296 @@
+"""Ops that work entry by entry, with NumPy's broadcasting. The engine sums a broadcast input's gradient."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..autograd import BOTH, NOTHING, OUTPUT, Op, Tensor, as_tensor
+from ..kernels.types import Array, Kernels
+from .base import Constant, floating, promote
+
+
+@dataclass(frozen=True, slots=True)
+class Add(Op):
+    """y = a + b, so each input gets dy."""
+
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return kernels.add(a, b)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return dy
+
+
+@dataclass(frozen=True, slots=True)
+class Subtract(Op):
+    """y = a - b, so da = dy and db = -dy."""
+
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return kernels.subtract(a, b)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return -dy if wanted else dy
+
+
+@dataclass(frozen=True, slots=True)
+class Multiply(Op):
+    """y = a * b, so da = dy * b and db = dy * a."""
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return kernels.multiply(a, b)
+
+    def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return dy * (a if wanted else b)
+
+
+@dataclass(frozen=True, slots=True)
+class Divide(Op):
+    """y = a / b, so da = dy / b and db = -dy * y / b."""
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return a / b
+
+    def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return -dy * (a / b) / b if wanted else dy / b
+
+
+@dataclass(frozen=True, slots=True)
+class Power(Op):
+    """y = a ** b, so da = dy * b * a ** (b - 1) and db = dy * y * log(a)."""
+
+    saves = BOTH
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return a ** b.item() if b.ndim == 0 else a**b  # NumPy has fast paths for a Python exponent
+
+    def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor, y: Tensor) -> Tensor:
+        if wanted:
+            return dy * y * log(where(a == 0, 1, a))
+        return dy * b * a ** where(b == 0, 1, b - 1)  # 0 ** -1 would spoil the zero
+
+
+@dataclass(frozen=True, slots=True)
+class Negative(Op):
+    """y = -x, so dx = -dy."""
+
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return -x
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return -dy
+
+
+@dataclass(frozen=True, slots=True)
+class Maximum(Op):
+    """The larger input gets dy; equal inputs get half each."""
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return np.maximum(a, b)
+
+    def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return where(b < a if wanted else a < b, 0, where(a == b, dy * 0.5, dy))
+
+
+@dataclass(frozen=True, slots=True)
+class Clip(Op):
+    """x gets dy where it lies within the bounds, and a bound gets dy where it took over."""
+
+    def forward(self, kernels: Kernels, x: Array, low: Array, high: Array) -> Array:
+        return np.clip(x, low, high)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        if wanted == 0:
+            return where((x >= low) & (x <= high), dy, 0)
+        return where((x < low) & (low <= high) if wanted == 1 else (x > high) | (high < low), dy, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Where(Op):
+    """Each entry of dy goes to the input that was chosen there."""
+
+    def forward(self, kernels: Kernels, condition: Array, a: Array, b: Array) -> Array:
+        return np.where(condition, a, b)
+
+    def vjp(self, wanted: int, dy: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return where(condition, dy, 0) if wanted == 1 else where(condition, 0, dy)
+
+
+@dataclass(frozen=True, slots=True)
+class Exp(Op):
+    """y = exp(x), so dx = dy * y."""
+
+    saves = OUTPUT
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.exp(x)
+
+    def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
+        return dy * y
+
+
+@dataclass(frozen=True, slots=True)
+class Log(Op):
+    """y = log(x), so dx = dy / x."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.log(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return dy / x
+
+
+@dataclass(frozen=True, slots=True)
+class Log1p(Op):
+    """y = log(1 + x), so dx = dy / (1 + x)."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.log1p(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return dy / (1 + x)
+
+
+@dataclass(frozen=True, slots=True)
+class Sqrt(Op):
+    """y = sqrt(x), so dx = dy / (2 * y)."""
+
+    saves = OUTPUT
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.sqrt(x)
+
+    def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
+        return dy / (2 * y)
+
+
+@dataclass(frozen=True, slots=True)
+class Abs(Op):
+    """y = |x|, so dx = dy * sign(x)."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.abs(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return dy * Plain(np.sign)(x)
+
+
+@dataclass(frozen=True, slots=True)
+class Sin(Op):
+    """y = sin(x), so dx = dy * cos(x)."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.sin(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return dy * cos(x)
+
+
+@dataclass(frozen=True, slots=True)
+class Cos(Op):
+    """y = cos(x), so dx = -dy * sin(x)."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.cos(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return -dy * sin(x)
+
+
+@dataclass(frozen=True, slots=True)
+class Step(Op):
+    """A function that is flat between its jumps, such as sign or floor, so dx = 0."""
+
+    function: Callable[[Array], Array]
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return self.function(x)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return where(False, dy, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Plain(Constant):
+    """A NumPy function with no gradient: a comparison, a test or a position."""
+
+    function: Callable[..., Any]
+    options: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def forward(self, kernels: Kernels, *arrays: Array) -> Array:
+        return self.function(*arrays, **dict(self.options))
+
+
+def _named(function: Callable[..., Tensor], name: str) -> Callable[..., Tensor]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"NumPy's `{name}`, on Tensors."
+    return function
+
+
+def _unary(name: str, op: Op, convert: Callable[[Any], Tensor] = floating) -> Callable[..., Tensor]:
+    return _named(lambda x: op(convert(x)), name)
+
+
+def _binary(name: str, op: Op, to_float: bool = False) -> Callable[..., Tensor]:
+    def function(a: Any, b: Any) -> Tensor:
+        alike = isinstance(a, Tensor) and isinstance(b, Tensor) and a._array.dtype == b._array.dtype
+        return op(a, b) if alike and not to_float else op(*promote(a, b, to_float=to_float))
+
+    return _named(function, name)
+
+
+add, subtract, multiply = _binary("add", Add()), _binary("subtract", Subtract()), _binary("multiply", Multiply())
+divide, power = _binary("divide", Divide(), to_float=True), _binary("power", Power())
+maximum = _binary("maximum", Maximum())
+exp, log, log1p = _unary("exp", Exp()), _unary("log", Log()), _unary("log1p", Log1p())
+sqrt, sin, cos = _unary("sqrt", Sqrt()), _unary("sin", Sin()), _unary("cos", Cos())
+negative, absolute = _unary("negative", Negative(), as_tensor), _unary("absolute", Abs(), as_tensor)
+sign, floor, ceil, rint = (_unary(f.__name__, Step(f), as_tensor) for f in (np.sign, np.floor, np.ceil, np.rint))
+isnan, isinf, isfinite, invert, logical_not = (
+    _unary(f.__name__, Plain(f), as_tensor) for f in (np.isnan, np.isinf, np.isfinite, np.invert, np.logical_not)
+)
+equal, not_equal, less, less_equal, greater, greater_equal = (
+    _binary(f.__name__, Plain(f))
+    for f in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+)
+bitwise_and, bitwise_or, bitwise_xor, logical_and, logical_or, floor_divide = (
+    _binary(f.__name__, Plain(f))
+    for f in (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_and, np.logical_or, np.floor_divide)
+)
+
+
+def remainder(a: Any, b: Any) -> Tensor:
+    a, b = promote(a, b)
+    return a - floor_divide(a, b) * b
+
+
+def square(x: Any) -> Tensor:
+    x = as_tensor(x)
+    return x * x
+
+
+def minimum(a: Any, b: Any) -> Tensor:
+    a, b = promote(a, b)
+    return -maximum(-a, -b) if a.dtype.kind == "f" else Plain(np.minimum)(a, b)
+
+
+def where(condition: Any, a: Any, b: Any) -> Tensor:
+    return Where()(as_tensor(condition).astype(bool), *promote(a, b))
+
+
+def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
+    x = as_tensor(x)
+    low, high = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if x.dtype.kind in "iu" else (-math.inf, math.inf)
+    return Clip()(*promote(x, low if min is None else min, high if max is None else max))

@@ -1,0 +1,69 @@
+"""NumPy's indexing. Arrays in a key are inputs of the op, so they are copied and a replay reads them afresh."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..autograd import INPUTS, Op, Tensor, as_tensor
+from ..kernels.types import Array, Kernels, Shape
+
+ARRAY = "array"  # stands in a key for the next index array
+
+
+def _fill(key: tuple[Any, ...], indices: tuple[Array, ...]) -> tuple[Any, ...]:
+    remaining = iter(indices)
+    return tuple(next(remaining) if part is ARRAY else part for part in key)
+
+
+@dataclass(frozen=True, slots=True)
+class Index(Op):
+    """y = x[key], so dx is zero but for dy added at the key; an entry taken twice gets both."""
+
+    key: tuple[Any, ...]
+    saves, is_view = INPUTS, True
+
+    def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
+        return x[_fill(self.key, indices)]
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
+        return IndexAdd(self.key, x.shape)(dy, *indices)
+
+
+@dataclass(frozen=True, slots=True)
+class IndexAdd(Op):
+    """Zeros with x added at the key, so dx = dy[key]."""
+
+    key: tuple[Any, ...]
+    shape: Shape
+
+    def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
+        result = np.zeros(self.shape, x.dtype)
+        if indices:
+            np.add.at(result, _fill(self.key, indices), x)
+        else:
+            result[self.key] = x
+        return result
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
+        return Index(self.key)(dy, *indices)
+
+
+def getitem(x: Tensor, key: Any) -> Tensor:
+    parts, indices = [], []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, Tensor | np.ndarray | list | tuple | range):
+            indices.append(as_tensor(part, None if np.size(part) or hasattr(part, "dtype") else np.intp))
+            part = ARRAY
+        parts.append(part)
+    return Index(tuple(parts))(x, *indices)
+
+
+def take_along_axis(x: Any, indices: Any, axis: int = -1) -> Tensor:
+    x, indices = as_tensor(x), as_tensor(indices)
+    if indices.ndim != x.ndim:
+        raise ValueError(f"indices of shape {indices.shape} need as many axes as the tensor of shape {x.shape}")
+    key: list[Any] = list(np.indices(x.shape, sparse=True))
+    key[normalize_axis_index(axis, x.ndim)] = indices
+    return getitem(x, tuple(key))

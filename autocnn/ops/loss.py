@@ -1,0 +1,208 @@
+"""Losses. `reduction` is "mean", "sum" or "none"."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Op, Tensor, as_tensor
+from ..kernels.types import Array, Kernels
+from .activation import log_softmax, sigmoid
+from .base import Constant, Formula, cast, floating
+from .elementwise import Plain, absolute, clip, log, square, where
+
+
+@dataclass(frozen=True, slots=True)
+class ClassTargets(Constant):
+    """Labels, checked and turned into the weighted rows of targets that `CrossEntropy` takes."""
+
+    classes: int
+    dtype: np.dtype
+    ignore_index: int
+    smoothing: float
+    mean: bool
+
+    def forward(self, kernels: Kernels, *arrays: Array) -> Array:
+        return kernels.class_targets(self.classes, self.dtype, self.ignore_index, self.smoothing, self.mean, *arrays)
+
+
+@dataclass(frozen=True, slots=True)
+class CrossEntropy(Op):
+    """E = -sum(t * log(softmax(x))), so dx = softmax(x) - t for each sample, times that sample's weight."""
+
+    summed: bool
+
+    def forward(self, kernels: Kernels, logits: Array, targets: Array) -> Array:
+        return kernels.cross_entropy(self.summed, logits, targets)
+
+    def vjp(self, wanted: int, dy: Tensor, logits: Tensor, targets: Tensor) -> Tensor:
+        return -dy.reshape(-1, 1) * log_softmax(logits, 1) if wanted else CrossEntropyGrad()(dy, logits, targets)
+
+
+@dataclass(frozen=True, slots=True)
+class CrossEntropyGrad(Formula):
+    def forward(self, kernels: Kernels, dy: Array, logits: Array, targets: Array) -> Array:
+        return kernels.cross_entropy_grad(dy, logits, targets)
+
+
+@dataclass(frozen=True, slots=True)
+class Softplus(Op):
+    """y = log(1 + exp(x)), so dx = dy * sigmoid(x)."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return dy * sigmoid(x)
+
+
+@dataclass(frozen=True, slots=True)
+class BinaryCrossEntropy(Op):
+    """E = -t log(p) - (1 - t) log(1 - p), so dp = (p - t) / (p * (1 - p)). As in PyTorch, a log stops at -100."""
+
+    def forward(self, kernels: Kernels, p: Array, t: Array) -> Array:
+        for name, values in ("probability", p), ("target", t):
+            strays = values[(values < 0) | (values > 1)]
+            if strays.size:
+                raise ValueError(
+                    f"binary_cross_entropy: the {name} {strays[0]:g} is outside [0, 1]; "
+                    "for raw scores use binary_cross_entropy_with_logits, with targets of 0 and 1"
+                )
+        with np.errstate(divide="ignore"):
+            return -t * np.maximum(np.log(p), -100) - (1 - t) * np.maximum(np.log1p(-p), -100)
+
+    def vjp(self, wanted: int, dy: Tensor, p: Tensor, t: Tensor) -> Tensor:
+        return dy * (log(1 - p) - log(p)) if wanted else dy * (p - t) / clip(p * (1 - p), 1e-12)
+
+
+def _check_reduction(reduction: str) -> None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+
+
+def _reduce(losses: Tensor, reduction: str, weight: Any = None) -> Tensor:
+    _check_reduction(reduction)
+    if weight is not None:
+        losses = losses * cast(weight, losses.dtype).broadcast_to(losses.shape)
+    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+
+
+def _classes_last(x: Tensor) -> Tensor:
+    """(C,) or (N, C, ...) as one row per prediction."""
+    return x[None] if x.ndim == 1 else x.moveaxis(1, -1).reshape(prod(x.shape) // x.shape[1], x.shape[1])
+
+
+def _rows_and_targets(
+    name: str, scores: Any, target: Any, weight: Any, ignore_index: int, reduction: str, smoothing: float
+) -> tuple[Tensor, Tensor, tuple[int, ...]]:
+    """The scores and their weighted targets as matrices, and the shape of the unreduced loss."""
+    _check_reduction(reduction)
+    scores, target = floating(scores), as_tensor(target)
+    shape, dtype = scores._array.shape, scores._array.dtype
+    if not shape or 0 in shape[1:2]:
+        raise ValueError(f"{name} needs scores of shape (N, classes), not {shape}")
+    classes, places = (shape[1], shape[:1] + shape[2:]) if len(shape) > 1 else (shape[0], ())
+    if not 0 <= smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {smoothing}")
+    weights = () if weight is None else (cast(weight, dtype),)
+    if weights and weights[0].shape != (classes,):
+        raise ValueError(f"{name}: class weights of shape {weights[0].shape} do not fit {classes} classes")
+    rows = scores if len(shape) == 2 else _classes_last(scores)
+    if target._array.shape == places:
+        labels = target if len(places) == 1 else target.reshape(-1)
+        return (
+            rows,
+            ClassTargets(classes, dtype, ignore_index, smoothing, reduction == "mean")(labels, *weights),
+            places,
+        )
+    if target.shape != shape or (target.dtype.kind != "f" and classes == 1):
+        raise ValueError(
+            f"{name}: scores of shape {shape} need labels of shape {places} or probabilities of shape {shape}, "
+            f"not {target.shape}"
+        )
+    targets = cast(target if len(shape) == 2 else _classes_last(target), dtype)
+    if smoothing:
+        targets = targets * (1 - smoothing) + smoothing / classes
+    if weights:
+        targets = targets * weights[0]
+    return rows, targets / len(rows) if reduction == "mean" else targets, places
+
+
+def cross_entropy(
+    logits: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """Softmax and categorical cross-entropy in one, against class indices or rows of probabilities."""
+    rows, targets, places = _rows_and_targets(
+        "cross_entropy", logits, target, weight, ignore_index, reduction, label_smoothing
+    )
+    return CrossEntropy(False)(rows, targets).reshape(places) if reduction == "none" else _SUMMED(rows, targets)
+
+
+_SUMMED = CrossEntropy(True)
+
+
+def nll_loss(
+    log_p: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
+    """The negative log-likelihood of class indices, given log-probabilities."""
+    rows, targets, places = _rows_and_targets("nll_loss", log_p, target, weight, ignore_index, reduction, 0.0)
+    terms = -targets * where((targets == 0) & Plain(np.isinf)(rows), 0, rows)
+    return terms.sum(axis=1).reshape(places) if reduction == "none" else terms.sum()
+
+
+def _paired(name: str, output: Any, target: Any) -> tuple[Tensor, Tensor]:
+    output = floating(output)
+    target = cast(target, output.dtype)
+    if output.shape != target.shape:
+        raise ValueError(
+            f"{name}: the output has shape {output.shape} and the target {target.shape}; "
+            "reshape one to match the other, since broadcasting would compare every pair"
+        )
+    return output, target
+
+
+def binary_cross_entropy(p: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
+    """Cross-entropy of probabilities against targets in [0, 1]."""
+    return _reduce(BinaryCrossEntropy()(*_paired("binary_cross_entropy", p, target)), reduction, weight)
+
+
+def binary_cross_entropy_with_logits(
+    logits: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+) -> Tensor:
+    """A sigmoid and binary cross-entropy in one, exact for large logits."""
+    logits, target = _paired("binary_cross_entropy_with_logits", logits, target)
+    positive = target if pos_weight is None else target * cast(pos_weight, target.dtype).broadcast_to(target.shape)
+    return _reduce(positive * Softplus()(-logits) + (1 - target) * Softplus()(logits), reduction, weight)
+
+
+def mse_loss(output: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """The mean squared error."""
+    output, target = _paired("mse_loss", output, target)
+    return _reduce(square(output - target), reduction)
+
+
+def l1_loss(output: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """The mean absolute error."""
+    output, target = _paired("l1_loss", output, target)
+    return _reduce(absolute(output - target), reduction)
+
+
+def sum_squared_error(output: Any, target: Any, *, reduction: str = "sum") -> Tensor:
+    """Half the sum of squared errors, whose gradient is output - target."""
+    output, target = _paired("sum_squared_error", output, target)
+    return _reduce(square(output - target), reduction) * 0.5
+
+
+def one_hot(labels: Any, num_classes: int = -1) -> Tensor:
+    """Integer rows with a 1 at each label."""
+    labels = as_tensor(labels)
+    classes = int(labels.max().item()) + 1 if num_classes == -1 else num_classes
+    rows = ClassTargets(classes, np.dtype(np.int64), np.iinfo(np.int64).min, 0.0, False)(labels.reshape(-1))
+    return rows.reshape(*labels.shape, classes)

@@ -1,0 +1,105 @@
+"""Batch normalisation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Op, Tensor, state
+from ..kernels import reference
+from ..kernels.types import Array, Kernels
+from .base import Constant, Formula, cast, floating
+
+
+@dataclass(frozen=True, slots=True)
+class BatchNorm(Op):
+    """y = weight * (x - mean) / std + bias, so dx is dy * weight / std less its mean and its trend in x."""
+
+    eps: float
+
+    def forward(self, kernels: Kernels, x: Array, weight: Array, bias: Array) -> tuple[Array, Array, Array]:
+        return kernels.batch_norm(self.eps, x, weight, bias)
+
+    def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Any) -> Sequence[Tensor]:
+        x, weight, _, mean, var = saved
+        if state.grad_enabled:  # a second derivative must see that they depend on x
+            mean, var = reference.moments(x)
+        return BatchNormGrad(self.eps)(dy, x, weight, mean, var)
+
+
+@dataclass(frozen=True, slots=True)
+class BatchNormGrad(Formula):
+    eps: float
+
+    def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, Array, Array]:
+        return kernels.batch_norm_grad(self.eps, *arrays)
+
+
+@dataclass(frozen=True, slots=True)
+class Normalize(Op):
+    """y = weight * (x - mean) / std + bias with fixed statistics, so dx = dy * weight / std."""
+
+    eps: float
+
+    def forward(self, kernels: Kernels, *arrays: Array) -> Array:
+        return kernels.normalize(self.eps, *arrays)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, var: Tensor) -> Any:
+        inverse_std = (var + self.eps) ** -0.5
+        if wanted == 0:
+            return dy * (weight * inverse_std).reshape(-1, 1, 1)
+        if wanted == 1:
+            return (dy * (x - mean.reshape(-1, 1, 1))).sum(axis=(0, 2, 3)) * inverse_std
+        return dy.sum(axis=(0, 2, 3))
+
+
+@dataclass(frozen=True, slots=True)
+class RunningAverage(Constant):
+    keep: float
+    take: float
+
+    def forward(self, kernels: Kernels, running: Array, batch: Array) -> Array:
+        return kernels.running_average(self.keep, self.take, running, batch)
+
+
+def batch_norm(
+    x: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel: in training by the batch, which also moves the running statistics; else by those."""
+    given = [t for t in (weight, running_mean) if t is not None]
+    x = cast(x, floating(given[0]).dtype) if given else floating(x)
+    shape, dtype = x.shape, x.dtype
+    for t in running_mean, running_var, weight, bias:
+        if len(shape) < 2 or (t is not None and np.shape(t) != shape[1:2]):
+            raise ValueError(f"batch_norm: an input of shape {shape} is not (N, C, ...) for C in {np.shape(t)}")
+    if len(shape) != 4:
+        maps = x.reshape(*shape[:2], prod(shape[2:]), 1)
+        return batch_norm(maps, running_mean, running_var, weight, bias, training, momentum, eps).reshape(shape)
+    weight = cast(np.ones(shape[1]) if weight is None else weight, dtype)
+    bias = cast(np.zeros(shape[1]) if bias is None else bias, dtype)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise ValueError("batch_norm needs running_mean and running_var unless training=True")
+        return Normalize(eps)(x, weight, bias, cast(running_mean, dtype).detach(), cast(running_var, dtype).detach())
+    count = shape[0] * shape[2] * shape[3]
+    if count < 2:
+        raise ValueError(
+            f"batch_norm needs more than one value per channel to train on, and the batch holds {count}; "
+            "use a larger batch, or model.eval()"
+        )
+    y, mean, var = BatchNorm(eps)(x, weight, bias)
+    for running, batch, take in (running_mean, mean, momentum), (running_var, var, momentum * count / (count - 1)):
+        if isinstance(running, Tensor):
+            running.assign(RunningAverage(1 - momentum, take)(running, batch))
+        elif running is not None:
+            running[...] = RunningAverage(1 - momentum, take)(running, batch).numpy()
+    return y

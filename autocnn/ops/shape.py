@@ -1,0 +1,221 @@
+"""Ops that move values about without changing them; each vjp moves the gradient back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ..autograd import NOTHING, Op, Tensor, as_tensor
+from ..kernels.types import Array, Kernels, Shape
+from .base import Constant, promote
+from .indexing import getitem
+
+
+@dataclass(frozen=True, slots=True)
+class Reshape(Op):
+    """The same entries in another shape, so dx is dy in the old one."""
+
+    before: Shape
+    after: Shape
+    saves, is_view = NOTHING, True
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.reshape(self.after, x)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return Reshape(dy.shape, self.before)(dy)
+
+
+@dataclass(frozen=True, slots=True)
+class Transpose(Op):
+    """The axes reordered, so dx is dy with the order undone."""
+
+    axes: Shape
+    saves, is_view = NOTHING, True
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return x.transpose(self.axes)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return Transpose(tuple(map(self.axes.index, range(len(self.axes)))))(dy)
+
+
+@dataclass(frozen=True, slots=True)
+class Broadcast(Op):
+    """Each entry used many times, so dx is the sum of dy over those uses."""
+
+    shape: Shape
+    saves, is_view = NOTHING, True
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.broadcast_to(x, self.shape)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return dy  # the engine does the sum
+
+
+@dataclass(frozen=True, slots=True)
+class Cast(Op):
+    """The same values in another dtype, so dx = dy."""
+
+    dtype: np.dtype
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return x.astype(self.dtype, copy=False)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return dy
+
+
+@dataclass(frozen=True, slots=True)
+class Detach(Constant):
+    is_view = True
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return x.view()
+
+
+@dataclass(frozen=True, slots=True)
+class Concatenate(Op):
+    """The inputs side by side, so each gets its own stretch of dy."""
+
+    axis: int
+    bounds: Shape
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, *arrays: Array) -> Array:
+        return np.concatenate(arrays, self.axis)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return _along(dy, self.axis, slice(*self.bounds[wanted : wanted + 2]))
+
+
+@dataclass(frozen=True, slots=True)
+class Pad(Op):
+    """A constant border, so dx is dy without it."""
+
+    widths: tuple[tuple[int, int], ...]
+    value: float
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return np.pad(x, self.widths, constant_values=self.value)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return dy[tuple(slice(before, size - after) for (before, after), size in zip(self.widths, dy.shape))]
+
+
+def sizes(arguments: tuple[Any, ...]) -> Shape:
+    """Read `f(2, 3)` and `f((2, 3))` alike."""
+    return tuple(arguments[0] if len(arguments) == 1 and np.iterable(arguments[0]) else arguments)
+
+
+def _along(x: Tensor, axis: int, key: Any) -> Tensor:
+    return getitem(x, (slice(None),) * normalize_axis_index(axis, x.ndim) + (key,))
+
+
+def astype(x: Any, dtype: Any) -> Tensor:
+    x = as_tensor(x)
+    return x if x._array.dtype == dtype else Cast(np.dtype(dtype))(x)
+
+
+def reshape(x: Any, shape: Any) -> Tensor:
+    x = as_tensor(x)
+    return Reshape(x.shape, sizes((shape,)))(x)
+
+
+def flatten(x: Any, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    x = as_tensor(x)
+    shape = x.shape or (1,)
+    start, end = normalize_axis_index(start_dim, len(shape)), normalize_axis_index(end_dim, len(shape)) + 1
+    if start >= end:
+        raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    return Reshape(x.shape, (*shape[:start], prod(shape[start:end]), *shape[end:]))(x)
+
+
+def transpose(x: Any, axes: Any = None) -> Tensor:
+    x = as_tensor(x)
+    return Transpose(tuple(reversed(range(x.ndim))) if axes is None else normalize_axis_tuple(axes, x.ndim))(x)
+
+
+def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    x = as_tensor(x)
+    axes = list(range(x.ndim))
+    axes[axis1], axes[axis2] = normalize_axis_index(axis2, x.ndim), normalize_axis_index(axis1, x.ndim)
+    return transpose(x, axes)
+
+
+def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+    x = as_tensor(x)
+    return transpose(x, np.moveaxis(np.empty(range(x.ndim)), source, destination).shape)  # sizes name the axes
+
+
+def expand_dims(x: Any, axis: Any) -> Tensor:
+    x = as_tensor(x)
+    return reshape(x, np.expand_dims(x._array, axis).shape)
+
+
+def squeeze(x: Any, axis: Any = None) -> Tensor:
+    x = as_tensor(x)
+    return reshape(x, x._array.squeeze(axis).shape)
+
+
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    return Broadcast(sizes((shape,)))(x)
+
+
+def flip(x: Any, axis: Any = None) -> Tensor:
+    x = as_tensor(x)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+
+
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    x, axis = (flatten(x), 0) if axis is None else (as_tensor(x), axis)
+    return _along(x, axis, np.arange(x.shape[axis]).repeat(repeats))
+
+
+def tile(x: Any, reps: Any) -> Tensor:
+    x, reps = as_tensor(x), sizes((reps,))
+    x = x.reshape((1,) * (len(reps) - x.ndim) + x.shape)
+    for axis, count in enumerate(reps, x.ndim - len(reps)):
+        x = _along(x, axis, np.tile(np.arange(x.shape[axis]), count))
+    return x
+
+
+def concatenate(tensors: Sequence[Any], axis: int = 0, *, dim: int | None = None) -> Tensor:
+    if not len(tensors):
+        raise ValueError("there are no tensors to join")
+    parts = promote(*tensors)
+    axis = normalize_axis_index(axis if dim is None else dim, min(t.ndim for t in parts))
+    return Concatenate(axis, (0, *accumulate(t.shape[axis] for t in parts)))(*parts)
+
+
+def stack(tensors: Sequence[Any], axis: int = 0, *, dim: int | None = None) -> Tensor:
+    axis = axis if dim is None else dim
+    return concatenate([expand_dims(t, axis) for t in tensors], axis)
+
+
+def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    x = as_tensor(x)
+    lengths = map(len, np.split(np.arange(x.shape[axis]), indices_or_sections))
+    return [_along(x, axis, slice(*bounds)) for bounds in pairwise((0, *accumulate(lengths)))]
+
+
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Tensor:
+    """NumPy's `pad`, in the modes that copy: constant, edge, reflect, symmetric and wrap."""
+    x = as_tensor(x)
+    widths = tuple(map(tuple, np.broadcast_to(pad_width, (x.ndim, 2)).tolist()))
+    if mode == "constant":
+        return Pad(widths, constant_values)(x)
+    if mode not in ("edge", "reflect", "symmetric", "wrap"):
+        raise ValueError(f"pad has no mode {mode!r}; use constant, edge, reflect, symmetric or wrap")
+    for axis, width in enumerate(widths):
+        if any(width):
+            x = _along(x, axis, np.pad(np.arange(x.shape[axis]), width, mode))  # type: ignore[call-overload]
+    return x

@@ -1,0 +1,20 @@
+"""The optimisers' updates as ops, so that a recorded step holds them like any other."""
+
+from dataclasses import dataclass
+
+from ..kernels.types import Array, Kernels
+from .base import Constant
+
+
+@dataclass(frozen=True, slots=True)
+class SgdStep(Constant):
+    with_momentum: bool
+
+    def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, ...]:
+        return kernels.sgd_step(self.with_momentum, *arrays)
+
+
+@dataclass(frozen=True, slots=True)
+class AdamStep(Constant):
+    def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, ...]:
+        return kernels.adam_step(*arrays)
