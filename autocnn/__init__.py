@@ -1,1 +1,122 @@
+"""autocnn: a define-by-run autograd framework for convolutional networks."""
+
+from importlib import import_module
+from typing import Any
+
+from numpy import bool, float32, float64, inf, int32, int64, nan, pi, uint8
+
+from . import nn, optim
+from .autograd import (
+    BOTH,
+    INPUTS,
+    NOTHING,
+    OUTPUT,
+    Op,
+    Tensor,
+    as_tensor,
+    enable_grad,
+    grad,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+    tensor,
+)
+from .autograd.random import manual_seed
+from .kernels.threads import get_num_threads, set_num_threads
+from .nn import summary
+from .ops.activation import log_softmax, relu, sigmoid, softmax, tanh
+from .ops.creation import (
+    arange,
+    eye,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    zeros,
+    zeros_like,
+)
+from .ops.derivatives import jacobian, jvp
+from .ops.elementwise import (
+    absolute,
+    add,
+    ceil,
+    clip,
+    cos,
+    divide,
+    exp,
+    floor,
+    isfinite,
+    isinf,
+    isnan,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    power,
+    sign,
+    sin,
+    sqrt,
+    square,
+    subtract,
+    where,
+)
+from .ops.indexing import take_along_axis
+from .ops.matmul import dot, matmul, outer
+from .ops.reduce import all, amax, amin, any, argmax, argmin, logsumexp, max, mean, min, norm, std, sum, var
+from .ops.shape import (
+    broadcast_to,
+    concatenate,
+    expand_dims,
+    flatten,
+    flip,
+    moveaxis,
+    pad,
+    repeat,
+    reshape,
+    split,
+    squeeze,
+    stack,
+    swapaxes,
+    tile,
+    transpose,
+)
+
 __version__ = "0.1.0"
+
+abs, cat, clamp, from_numpy, long = absolute, concatenate, clip, tensor, int64
+
+# The tools load on first use, which keeps `import autocnn` quick: a name, and the module that has or is it.
+_ON_FIRST_USE = {
+    "data": "data",
+    "models": "models",
+    "viz": "viz",
+    "testing": "testing",
+    "compile": "compiler",
+    "gradcheck": "checking",
+    "GradcheckError": "checking",
+    "detect_anomaly": "checking",
+    "fit": "training",
+    "save": "training",
+    "load": "training",
+    "export_onnx": "export",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'autocnn' has no attribute {name!r}")
+    module = import_module(f".{_ON_FIRST_USE[name]}", __name__)
+    return module if name == _ON_FIRST_USE[name] else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_ON_FIRST_USE]

@@ -1,0 +1,26 @@
+"""Layers, losses and the modules that hold them."""
+
+from . import functional, init, utils
+from .containers import ModuleList, Sequential
+from .layers import BatchNorm1d, BatchNorm2d, Conv2d, ConvTranspose2d, Linear
+from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss, SumSquaredErrorLoss
+from .module import Module, Parameter
+from .stateless import (
+    AdaptiveAvgPool2d,
+    AvgPool2d,
+    ConstantPad2d,
+    Dropout,
+    Dropout2d,
+    Flatten,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    MaxPool2d,
+    MeanPool2d,
+    ReLU,
+    Sigmoid,
+    Softmax,
+    Tanh,
+    ZeroPad2d,
+)
+from .summary import summary

@@ -1,0 +1,46 @@
+"""The functions behind the layers, with PyTorch's names and arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..autograd import Tensor, as_tensor
+from ..ops import shape
+from ..ops.activation import dropout, dropout2d, leaky_relu, log_softmax, relu, sigmoid, softmax, tanh
+from ..ops.conv import conv2d, conv_transpose2d
+from ..ops.loss import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    one_hot,
+    sum_squared_error,
+)
+from ..ops.matmul import linear
+from ..ops.norm import batch_norm
+from ..ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+
+__all__ = [
+    "adaptive_avg_pool2d", "avg_pool2d", "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits",
+    "conv2d", "conv_transpose2d", "cross_entropy", "dropout", "dropout2d", "l1_loss", "leaky_relu", "linear",
+    "log_softmax", "max_pool2d", "mean_pool2d", "mse_loss", "nll_loss", "one_hot", "pad", "relu", "sigmoid", "softmax",
+    "sum_squared_error", "tanh",
+]  # fmt: skip
+
+mean_pool2d = avg_pool2d
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def pad(x: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """Pad by (left, right, top, bottom, ...), from the last axis backwards. A negative width crops."""
+    x = as_tensor(x)
+    if len(pad) % 2 or len(pad) > 2 * x.ndim:
+        raise ValueError(f"pad needs a (before, after) pair for each padded axis of shape {x.shape}, not {pad}")
+    if mode not in _PAD_MODES:
+        raise ValueError(f"pad has no mode {mode!r}; choose from {', '.join(_PAD_MODES)}")
+    widths = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[::2], pad[1::2]))[::-1]
+    x = shape.pad(x, [(max(a, 0), max(b, 0)) for a, b in widths], _PAD_MODES[mode], value or 0)
+    if min(pad, default=0) < 0:
+        x = x[tuple(slice(max(-a, 0), size + min(b, 0)) for (a, b), size in zip(widths, x.shape))]
+    return x

@@ -1,0 +1,182 @@
+"""Layers with weights."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Tensor, as_tensor
+from ..autograd.tensor import check_device
+from ..kernels.geometry import pair
+from . import functional as F
+from . import init
+from .module import Module, Parameter
+
+
+class _Weighted(Module):
+    """A weight and an optional bias, drawn as PyTorch draws them."""
+
+    def _allocate(self, shape: tuple[int, ...], outputs: int, bias: bool, device: Any, dtype: Any) -> None:
+        check_device(device)
+        if min(shape) < 1:
+            raise ValueError(f"{type(self).__name__} needs positive sizes, and its weight would have shape {shape}")
+        # In memory the first axis runs fastest, which is how the tuned kernels read a weight.
+        order = (*range(2, len(shape)), 1, 0)
+        weight = np.zeros([shape[axis] for axis in order], dtype or np.float32).transpose(np.argsort(order))
+        self.weight = Parameter(weight)
+        self.bias = Parameter(np.zeros(outputs, weight.dtype)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = prod(self.weight.shape[1:]) ** -0.5
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+
+class Linear(_Weighted):
+    """A dense layer: x @ weight.T + bias."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        self.in_features, self.out_features = in_features, out_features
+        self._allocate((out_features, in_features), out_features, bias, device, dtype)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+
+class _Convolution(_Weighted):
+    def _configure(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        groups: int,
+    ) -> None:
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(f"groups={groups} must divide both {in_channels} input and {out_channels} output channels")
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size, self.stride = pair(kernel_size, "kernel_size"), pair(stride, "stride")
+        self.padding = padding if padding in ("same", "valid") else pair(padding, "padding", 0)
+        self.dilation, self.groups = pair(dilation, "dilation"), groups
+
+
+class Conv2d(_Convolution):
+    """A convolution of (N, C, H, W) maps."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self._configure(in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        if padding_mode != "zeros":
+            raise ValueError(f"for padding_mode={padding_mode!r}, use padding=0 after F.pad(x, ..., {padding_mode!r})")
+        self._allocate((out_channels, in_channels // groups, *self.kernel_size), out_channels, bias, device, dtype)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+
+
+class ConvTranspose2d(_Convolution):
+    """The transpose of a convolution, which a stride makes an up-sampling."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Any = 1,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        self._configure(in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        self.output_padding = pair(output_padding, "output_padding", 0)
+        self._allocate((in_channels, out_channels // groups, *self.kernel_size), out_channels, bias, device, dtype)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.conv_transpose2d(
+            x, self.weight, self.bias, self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        )
+
+
+class _BatchNorm(Module):
+    _ranks: tuple[int, ...]
+    weight: Any
+    bias: Any
+    running_mean: Any
+    running_var: Any
+    num_batches_tracked: Any
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        check_device(device)
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        zeros = np.zeros(num_features, dtype or np.float32)
+        self.weight, self.bias = (Parameter(zeros), Parameter(zeros)) if affine else (None, None)
+        for name, value in ("running_mean", zeros), ("running_var", zeros), ("num_batches_tracked", 0):
+            self.register_buffer(name, value if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        starts = (self.weight, 1), (self.bias, 0), (self.running_mean, 0), (self.running_var, 1)
+        for t, value in (*starts, (self.num_batches_tracked, 0)):
+            if t is not None:
+                t.assign(value)
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_tensor(x)
+        if x.ndim not in self._ranks:
+            raise ValueError(f"{type(self).__name__} needs an input of {self._ranks[0]} axes, not shape {x.shape}")
+        tracking = self.training and self.running_mean is not None
+        momentum = self.momentum
+        if momentum is None:  # a plain average of all batches
+            momentum = 1 / (self.num_batches_tracked.item() + 1) if tracking else 0
+        by_batch = self.training or self.running_mean is None
+        y = F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, by_batch, momentum, self.eps)
+        if tracking:
+            self.num_batches_tracked.assign(self.num_batches_tracked + _ONE)
+        return y
+
+
+_ONE = Tensor(np.array(1))
+
+
+class BatchNorm1d(_BatchNorm):
+    """Batch normalisation of (N, C) or (N, C, L) features."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Batch normalisation of (N, C, H, W) maps."""
+
+    _ranks = (4,)

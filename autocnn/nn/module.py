@@ -1,0 +1,231 @@
+"""Modules: objects that own parameters and compute with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ..autograd import Tensor, as_tensor, state, tensor
+from ..autograd.hooks import Hook
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains."""
+
+    def __init__(self, data: Any, requires_grad: bool = True, name: str | None = None) -> None:
+        super().__init__(tensor(data)._array)
+        self.requires_grad, self.name = requires_grad, name
+
+
+class Mismatch(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """Set parameters and other modules as attributes, and define `forward`."""
+
+    edits: ClassVar[int] = 0  # counts changes to any module, which may outdate a recorded step
+    training = True
+    forward: Callable[..., Any]
+    _buffers: Mapping[str, bool] = {}  # name -> whether the state dict holds it
+    _pre_hooks: Sequence[Hook] = ()
+    _hooks: Sequence[Hook] = ()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(f"{name!r} is a parameter; write {name}.assign(values), or set a new nn.Parameter")
+        if name in self._buffers and value is not None:
+            value = as_tensor(value)
+        object.__setattr__(self, name, value)
+        Module.edits += 1
+        if isinstance(value, Parameter) and value.name is None:
+            value.name = f"{type(self).__name__}.{name}"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if state.observer:
+            state.observer.entered(self)
+        for hook in self._pre_hooks and tuple(self._pre_hooks):
+            changed = hook(self, args)
+            args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
+        outer = state.scope
+        state.scope = self, outer
+        try:
+            output = self.forward(*args, **kwargs)
+        finally:
+            state.scope = outer
+        for hook in self._hooks and tuple(self._hooks):
+            changed = hook(self, args, output)
+            output = output if changed is None else changed
+        return output
+
+    def register_forward_pre_hook(self, function: Callable[..., Any]) -> Hook:
+        """Call `function(module, inputs)` before `forward`; what it returns, if anything, replaces the inputs."""
+        return Hook(vars(self).setdefault("_pre_hooks", []), function)
+
+    def register_forward_hook(self, function: Callable[..., Any]) -> Hook:
+        """Call `function(module, inputs, output)` after `forward`; a result other than None replaces the output."""
+        return Hook(vars(self).setdefault("_hooks", []), function)
+
+    def register_buffer(self, name: str, value: Any, persistent: bool = True) -> None:
+        """Keep a tensor that is not trained but is converted and, if persistent, saved with the module."""
+        self._buffers = {**self._buffers, name: persistent}
+        setattr(self, name, value)
+
+    def register_parameter(self, name: str, parameter: Parameter | None) -> None:
+        setattr(self, name, parameter)
+
+    def add_module(self, name: str, module: Module) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"expected a module such as nn.ReLU(), not {module!r}")
+        setattr(self, name, module)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return ((name, value) for name, value in vars(self).items() if isinstance(value, Module))
+
+    def _walk(self, path: str = "") -> Iterator[tuple[str, Module]]:
+        yield path, self
+        for name, child in self.named_children():
+            yield from child._walk(f"{path}.{name}" if path else name)
+
+    def _tensors(
+        self, wanted: Callable[[Module, str, Tensor], bool], recurse: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        for path, module in self._walk() if recurse else [("", self)]:
+            for name, value in vars(module).items():
+                if isinstance(value, Tensor) and wanted(module, name, value):
+                    yield f"{path}.{name}" if path else name, value
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        return _once_each(self._walk())
+
+    def named_parameters(self, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
+        found = dict(_once_each(self._tensors(lambda module, name, t: isinstance(t, Parameter), recurse)))
+        if recurse:
+            self._refuse_stray_parameters(set(found.values()))
+        return iter(found.items())
+
+    def _refuse_stray_parameters(self, known: set[Parameter]) -> None:
+        """Layers kept in a plain list would run but never be trained or saved."""
+        for _, module in self._walk():
+            for name, value in vars(module).items():
+                for item in value.values() if type(value) is dict else value if type(value) in (list, tuple) else ():
+                    held = item.parameters() if isinstance(item, Module) else [item]
+                    if any(isinstance(p, Parameter) and p not in known for p in held):
+                        raise TypeError(
+                            f"{type(module).__name__}.{name} keeps parameters in a plain {type(value).__name__}, "
+                            "where they would not be trained or saved; use nn.ModuleList or attributes"
+                        )
+
+    def named_buffers(self, recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        return _once_each(self._tensors(lambda module, name, t: name in module._buffers, recurse))
+
+    def children(self) -> Iterator[Module]:
+        return (module for _, module in _once_each(self.named_children()))
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse))
+
+    def _saved(self) -> dict[str, Tensor]:
+        return dict(self._tensors(lambda module, name, t: module._buffers.get(name, isinstance(t, Parameter))))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A snapshot of the parameters and buffers, under PyTorch's keys. Training leaves it as it is."""
+        return {name: Tensor(t._array) for name, t in self._saved().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
+        """Take the values of Tensors or arrays by name. On any mismatch nothing is changed."""
+        own = self._saved()
+        mismatch = Mismatch(
+            [key for key in own if key not in state_dict], [key for key in state_dict if key not in own]
+        )
+        values = {key: as_tensor(state_dict[key], t.dtype) for key, t in own.items() if key in state_dict}
+        problems = [
+            f"{key} has shape {value.shape} where the model has {own[key].shape}"
+            for key, value in values.items()
+            if value.shape != own[key].shape
+        ]
+        if strict:
+            problems += [
+                f"{kind} keys: {', '.join(keys)}" for kind, keys in zip(("missing", "unexpected"), mismatch) if keys
+            ]
+        if problems:
+            raise RuntimeError(f"the state dict does not fit this {type(self).__name__}: {'; '.join(problems)}")
+        for key, value in values.items():
+            own[key].assign(value)
+        return mismatch
+
+    def apply(self, function: Callable[[Module], Any]) -> Self:
+        """Call `function` on every module, children first."""
+        for child in self.children():
+            child.apply(function)
+        function(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(list(self.parameters()), set_to_none)
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Move to a device, or convert the floating-point parameters and buffers to a dtype."""
+        for t in (*self.parameters(), *self.buffers()):
+            if t.dtype.kind == "f":
+                t._array = t.detach().to(*args, **kwargs)._array
+                t.grad = t.grad
+        Module.edits += 1
+        return self
+
+    def float(self) -> Self:
+        return self.to(np.float32)
+
+    def double(self) -> Self:
+        return self.to(np.float64)
+
+    def cpu(self) -> Self:
+        return self
+
+    def extra_repr(self) -> str:
+        """The settings shown in `repr`: by default, the public attributes that are plain values."""
+        plain = {name: value for name, value in vars(self).items() if isinstance(value, int | float | str | tuple)}
+        return ", ".join(f"{name}={value!r}" for name, value in plain.items() if name != "training" and name[0] != "_")
+
+    def __repr__(self) -> str:
+        children = "".join(f"\n({name}): {child!r}" for name, child in self.named_children()).replace("\n", "\n  ")
+        return f"{type(self).__name__}({self.extra_repr()}{children}{children and chr(10)})"
+
+
+def _once_each(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    first: dict[int, tuple[str, Any]] = {}
+    for name, value in named:
+        first.setdefault(id(value), (name, value))
+    return iter(first.values())
+
+
+def clear_gradients(parameters: Sequence[Tensor], set_to_none: bool) -> None:
+    if set_to_none and not state.observer:
+        for parameter in parameters:
+            parameter._grad = None
+        return
+    for parameter in parameters:
+        parameter.grad = None if set_to_none or parameter.grad is None else np.zeros_like(parameter)

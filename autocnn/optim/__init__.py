@@ -1,0 +1,5 @@
+"""Optimisers, which turn gradients into new parameter values."""
+
+from .adam import Adam, AdamW
+from .descent import SGD, BatchGD, MiniBatchGD
+from .optimizer import Optimizer

@@ -1,0 +1,156 @@
+"""What all optimisers share: groups of parameters with their settings, and state that can be saved."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Op, Tensor, enable_grad, state, tensor
+from ..nn.module import clear_gradients
+from ..ops.creation import Live
+
+Group = dict[str, Any]
+
+
+class Optimizer:
+    """Subclasses give `step`. `batch_size` and `sampling` say what they ask of `fit`."""
+
+    batch_size: int | None = 64  # samples per step; None is the whole set
+    sampling = "shuffle"  # or "sequential", or "replacement"
+    step: Callable[..., Any]
+
+    def __init__(self, params: Iterable[Any], defaults: Group) -> None:
+        if isinstance(params, Tensor | set) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
+            raise TypeError("an optimiser takes a list of tensors or of groups, such as model.parameters()")
+        self.defaults = defaults
+        self.param_groups: list[Group] = []
+        self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        given = list(params)
+        if not given:
+            raise ValueError("the optimiser got no parameters")
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, group: Group) -> None:
+        """Train more parameters, with any settings of their own. One listed twice is stepped once."""
+        listed = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
+        for p in listed:
+            if not isinstance(p, Tensor) or not p.is_leaf:
+                raise TypeError(f"only leaf tensors can be optimised, not a computed or plain {type(p).__name__}")
+        if shared := set(listed) & set(self.parameters()):
+            raise ValueError(f"{shared.pop().describe()} is in two parameter groups")
+        group = {**self.defaults, **group, "params": list(dict.fromkeys(listed))}
+        for name in "lr", "momentum", "weight_decay", "eps":
+            if name in group and not 0 <= group[name] < np.inf:
+                raise ValueError(f"{name} must be a finite number of at least 0, not {group[name]}")
+        self.param_groups.append(group)
+
+    def parameters(self) -> list[Tensor]:
+        return [p for group in self.param_groups for p in group["params"]]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for group in self.param_groups:
+            clear_gradients(group["params"], set_to_none)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot in PyTorch's form: "state" by parameter number, and "param_groups"."""
+        number = {p: n for n, p in enumerate(self.parameters())}
+        return {
+            "state": {n: deepcopy(self.state[p]) for p, n in number.items() if self.state.get(p)},
+            "param_groups": [
+                {
+                    name: [number[p] for p in value] if name == "params" else deepcopy(value)
+                    for name, value in group.items()
+                }
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continue from a snapshot. On any mismatch nothing is changed."""
+        groups, parameters = state_dict["param_groups"], self.parameters()
+        sizes, own_sizes = ([len(group["params"]) for group in each] for each in (groups, self.param_groups))
+        if sizes != own_sizes or any(self.defaults.keys() - group.keys() for group in groups):
+            raise ValueError(
+                f"the state is of another optimiser: groups of {sizes} with the settings {list(groups[0])}"
+            )
+        loaded: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        for number, saved in state_dict["state"].items():
+            p = parameters[int(number)]
+            loaded[p] = {name: self._restore(p, name, value) for name, value in saved.items()}
+        self.state = loaded
+        for own, saved in zip(self.param_groups, groups):
+            own.update(deepcopy({name: value for name, value in saved.items() if name != "params"}))
+
+    def _restore(self, p: Tensor, name: str, value: Any) -> Any:
+        return deepcopy(value)
+
+
+class FirstOrder(Optimizer):
+    """An optimiser whose step is one op on each group's parameters, gradients and state."""
+
+    def _rule(self, group: Group) -> tuple[Op, tuple[str, ...]]:
+        """The update op, and the names of the state that it keeps per parameter."""
+        raise NotImplementedError
+
+    def _settings(self, group: Group) -> tuple[float, ...]:
+        """The numbers that the op reads."""
+        raise NotImplementedError
+
+    def _restore(self, p: Tensor, name: str, value: Any) -> Tensor:
+        if name == "step":
+            return tensor(value, np.int64)
+        if np.shape(value) not in (p.shape, ()):
+            raise ValueError(f"the saved {name} of shape {np.shape(value)} does not fit {p.describe()}")
+        array = np.empty_like(p._array)  # in the parameter's own order in memory
+        array[...] = value
+        return Tensor(array)
+
+    def _structure(self) -> object:
+        return id(self.state), [(id(group), len(group["params"]), self._rule(group)) for group in self.param_groups]
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient. A `closure` runs first, and its result is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        observer = state.observer
+        if observer:
+            observer.depends_on(self._structure)
+        for group in self.param_groups:
+            op, names = self._rule(group)
+            inputs: list[Tensor] = []
+            changing = []
+            for p in group["params"]:
+                grad = p.grad if observer else p._grad
+                if grad is not None:
+                    inputs += p, grad
+                    changing.append(p)
+                    for name in names:
+                        kept = self.state[p]
+                        if name not in kept:
+                            kept[name] = self._restore(p, name, 0)
+                        inputs.append(kept[name])
+                        changing.append(kept[name])
+            if inputs:
+                for t, value in zip(changing, op(Live(_Reader(self, group))(), *inputs)):
+                    if observer:
+                        observer.assigned(t, value)
+                    t._array = value._array
+        return loss
+
+
+class _Reader:
+    """Reads one group's settings as they are now."""
+
+    def __init__(self, optimizer: FirstOrder, group: Group) -> None:
+        self._optimizer, self._group = optimizer, group
+
+    def __call__(self) -> tuple[float, ...]:
+        return self._optimizer._settings(self._group)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Reader) and other._group is self._group
