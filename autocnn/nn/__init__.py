@@ -24,3 +24,4 @@ from .stateless import (
     ZeroPad2d,
 )
 from .summary import summary
+from .textbook import MapCombination, ScaledTanh, Subsample

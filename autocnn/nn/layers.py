@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Tensor, as_tensor
+from ..autograd.random import generator
 from ..autograd.tensor import check_device
 from ..kernels.geometry import pair
+from ..ops.indexing import ARRAY, IndexAdd
 from . import functional as F
 from . import init
+from .connections import Table, read_table
 from .module import Module, Parameter
 
 
@@ -67,7 +70,11 @@ class _Convolution(_Weighted):
 
 
 class Conv2d(_Convolution):
-    """A convolution of (N, C, H, W) maps."""
+    """A convolution of (N, C, H, W) maps.
+
+    A connection `table` has one row per output map: the numbers of the input maps that it reads, or a flag for each.
+    `weight` then holds one kernel per connection, row after row, so an absent connection is no parameter at all.
+    """
 
     def __init__(
         self,
@@ -82,14 +89,40 @@ class Conv2d(_Convolution):
         padding_mode: str = "zeros",
         device: Any = None,
         dtype: Any = None,
+        *,
+        table: Any = None,
     ) -> None:
         self._configure(in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
         if padding_mode != "zeros":
             raise ValueError(f"for padding_mode={padding_mode!r}, use padding=0 after F.pad(x, ..., {padding_mode!r})")
-        self._allocate((out_channels, in_channels // groups, *self.kernel_size), out_channels, bias, device, dtype)
+        self._dense_shape = shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self.table: Table | None = None
+        if table is not None:
+            if groups != 1:
+                raise ValueError(f"give a table or groups={groups}, not both: groups are one kind of table")
+            self.table = read_table(table, in_channels, out_channels)
+            connections = np.array([(j, i) for j, row in enumerate(self.table) for i in row])
+            self._connections = tuple(Tensor(numbers.copy()) for numbers in connections.T)
+            shape = (len(connections), *self.kernel_size)
+        self._allocate(shape, out_channels, bias, device, dtype)
+
+    def reset_parameters(self) -> None:
+        if self.table is None:
+            return super().reset_parameters()
+        inputs = np.array([len(row) for row in self.table])
+        bounds = (inputs * prod(self.kernel_size)) ** -0.5  # each output map has a fan-in of its own
+        for parameter, bound in (self.weight, bounds.repeat(inputs)[:, None, None]), (self.bias, bounds):
+            if parameter is not None:
+                parameter.assign(generator().uniform(-bound, bound, parameter.shape))
+
+    def dense_weight(self) -> Tensor:
+        """The kernels as (out, in / groups, rows, columns), with zeros where the table has no connection."""
+        if self.table is None:
+            return self.weight
+        return IndexAdd((ARRAY, ARRAY), self._dense_shape)(self.weight, *self._connections)
 
     def forward(self, x: Any) -> Tensor:
-        return F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return F.conv2d(x, self.dense_weight(), self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
 class ConvTranspose2d(_Convolution):
