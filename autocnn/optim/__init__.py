@@ -2,4 +2,5 @@
 
 from .adam import Adam, AdamW
 from .descent import SGD, BatchGD, MiniBatchGD
+from .full_batch import LBFGS, ConjugateGradient
 from .optimizer import Optimizer

@@ -1,0 +1,95 @@
+"""A closure seen as a function of one long vector of weights, which is what a line search needs."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..autograd import Observer, Tensor, enable_grad, observe, state
+from ..autograd.random import generator
+from ..kernels.types import Array
+from ..nn.module import clear_gradients
+
+
+class Point(NamedTuple):
+    weights: Array
+    loss: float
+    gradient: Array
+    grads: list[Tensor | None]  # as the closure left them, without weight decay
+
+
+class _Assignments(Observer):
+    """Notes what each changed tensor held at first. An observer that is already there still sees everything."""
+
+    def __init__(self) -> None:
+        self.outer = state.observer or Observer()
+        self.before: dict[Tensor, Array] = {}
+        for name in vars(Observer):
+            if not name.startswith("_") and name != "assigned":
+                setattr(self, name, getattr(self.outer, name))
+
+    def assigned(self, tensor: Tensor, value: Tensor) -> None:
+        self.before.setdefault(tensor, tensor._array)
+        self.outer.assigned(tensor, value)
+
+
+class Objective:
+    """Calls the closure once as an ordinary training pass, and then repeats that very pass at other weights.
+
+    Every repeat starts from the same random state and running statistics, so it draws the same dropout masks,
+    and `settle` leaves both as the first pass left them.
+    """
+
+    def __init__(self, parameters: list[Tensor], closure: Callable[[], Any], weight_decay: float) -> None:
+        self._parameters, self._closure, self._weight_decay = parameters, closure, weight_decay
+        self._ends = list(accumulate(p.size for p in parameters))
+        self._dtype = np.result_type(np.float32, *{p.dtype for p in parameters})
+        self.calls = 0
+        self._random_before = generator().bit_generator.state
+        with observe(_Assignments()) as assignments:
+            self.first_result, self.start = self._call()
+        self._random_after = generator().bit_generator.state
+        self._before = {t: array for t, array in assignments.before.items() if t not in set(parameters)}
+        self._after = {t: t._array for t in self._before}
+
+    def at(self, weights: Array) -> Point:
+        self._restore(weights, self._before, self._random_before)
+        return self._call()[1]
+
+    def settle(self, point: Point) -> None:
+        """Leave the model at `point`, with that point's gradients."""
+        self._restore(point.weights, self._after, self._random_after)
+        for p, grad in zip(self._parameters, point.grads):
+            p.grad = grad
+
+    def _restore(self, weights: Array, statistics: dict[Tensor, Array], random_state: Any) -> None:
+        for p, end in zip(self._parameters, self._ends):
+            p.assign(weights[end - p.size : end].reshape(p.shape))
+        for t, array in statistics.items():
+            t.assign(Tensor(array))
+        generator().bit_generator.state = random_state
+
+    def _call(self) -> tuple[Any, Point]:
+        clear_gradients(self._parameters, set_to_none=True)
+        with enable_grad():
+            result = self._closure()
+        self.calls += 1
+        grads = [p.grad for p in self._parameters]
+        if result is None or all(grad is None for grad in grads):
+            raise RuntimeError("the closure must compute the loss, call loss.backward() and return the loss")
+        loss = float(result.item() if isinstance(result, Tensor) else result)
+        weights = self._join([p._read() for p in self._parameters])
+        gradient = self._join([np.zeros(p.size) if g is None else g._read() for p, g in zip(self._parameters, grads)])
+        if self._weight_decay:
+            loss += self._weight_decay / 2 * dot(weights, weights)
+            gradient += self._weight_decay * weights
+        return result, Point(weights, loss, gradient, grads)
+
+    def _join(self, arrays: list[Array]) -> Array:
+        return np.concatenate(arrays, axis=None, dtype=self._dtype)
+
+
+def dot(a: Array, b: Array) -> float:
+    """Summed in float64, where the squares of float32 gradients neither overflow nor vanish."""
+    return float(np.einsum("i,i", a, b, dtype=np.float64))
