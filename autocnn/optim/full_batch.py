@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from math import isfinite, sqrt
+from math import isfinite, nan, sqrt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,11 @@ from .optimizer import Group, Optimizer
 
 Memory = dict[str, Any]  # what a method has learned about the surface; empty at a restart
 PROBES_PER_SEARCH = 25
+
+
+def _ratio(a: float, b: float) -> float:
+    """a / b, or NaN for a b that has vanished, which makes the method restart."""
+    return a / b if b else nan
 
 
 class LineSearchOptimizer(Optimizer):
@@ -33,6 +38,12 @@ class LineSearchOptimizer(Optimizer):
         if self.param_groups:
             raise ValueError(f"{type(self).__name__} moves all parameters along one line, so it takes one group")
         super().add_param_group(group)
+
+    def _restore(self, p: Tensor, name: str, value: Any) -> Any:
+        own = [q.size for q in self.parameters()]
+        if name == "sizes" and any(saved not in (0, size) for saved, size in zip(value, own)):
+            raise ValueError(f"the saved state is of parameters of the sizes {value}, not {own}")
+        return super()._restore(p, name, value)
 
     def _propose(self, memory: Memory, gradient: Array) -> tuple[Array, float]:
         """A direction, and the step to try first along it."""
@@ -92,7 +103,7 @@ class LineSearchOptimizer(Optimizer):
             direction, step = self._propose(memory, point.gradient)
         if not (memory and dot(point.gradient, direction) < 0 and 0 < step < np.inf):
             memory.clear()
-            direction, step = -point.gradient, min(1, 1 / sqrt(dot(point.gradient, point.gradient)))
+            direction, step = -point.gradient, 1 / max(1, sqrt(dot(point.gradient, point.gradient)))
         if settings["lr"] == 0:
             return point
 
@@ -102,10 +113,11 @@ class LineSearchOptimizer(Optimizer):
 
         start = Probe(0, point.loss, dot(point.gradient, direction), point)
         rounding = np.spacing(np.abs(point.weights)) / np.abs(direction)  # shorter steps change no weight
-        resolution = float(np.nanmin(rounding))
+        resolution = float(rounding.min())
         reached = strong_wolfe(probe, start, settings["lr"] * step, self.curvature, budget, resolution).found
-        if reached is not point:
-            self._remember(memory, direction, point, reached)
+        if np.array_equal(reached.weights, point.weights):
+            return point
+        self._remember(memory, direction, point, reached)
         return reached
 
 
@@ -115,7 +127,7 @@ class ConjugateGradient(LineSearchOptimizer):
     It restarts straight downhill when β is negative, when the sum would lead uphill, and after a failed search.
     """
 
-    curvature = 0.2  # directions stay conjugate only if each search ends near the line's minimum
+    curvature = 0.25  # directions stay conjugate only if each search ends near the line's minimum
 
     def __init__(
         self,
@@ -134,14 +146,17 @@ class ConjugateGradient(LineSearchOptimizer):
 
     def _propose(self, memory: Memory, gradient: Array) -> tuple[Array, float]:
         last = memory["gradient"]
-        beta = max(0, dot(gradient, gradient - last) / dot(last, last))
+        beta = max(0, _ratio(dot(gradient, gradient - last), dot(last, last)))
         direction = beta * memory["direction"] - gradient
         slope = dot(gradient, direction)
-        return direction, memory["gain"] / slope if slope else 0  # expect to gain as much as last time
+        # The shorter of two guesses: that the loss falls as far as on the last line, and that it bends as sharply.
+        by_fall, by_bend = _ratio(memory["fall"], slope), _ratio(-slope, memory["bend"] * dot(direction, direction))
+        return direction, min(by_fall, by_bend) if by_bend > 0 else by_fall
 
     def _remember(self, memory: Memory, direction: Array, before: Point, after: Point) -> None:
-        gain = dot(before.gradient, after.weights - before.weights)
-        memory.update(direction=direction, gradient=before.gradient, gain=gain)
+        move = after.weights - before.weights
+        fall, bend = dot(before.gradient, move), _ratio(dot(after.gradient - before.gradient, move), dot(move, move))
+        memory.update(direction=direction, gradient=before.gradient, fall=fall, bend=bend)
 
 
 class LBFGS(LineSearchOptimizer):
@@ -178,7 +193,7 @@ class LBFGS(LineSearchOptimizer):
             shares.append(dot(move, direction) / agreement)
             direction -= shares[-1] * change
         _, change, agreement = memory["history"][-1]
-        direction *= agreement / dot(change, change)
+        direction *= _ratio(agreement, dot(change, change))
         for move, change, agreement in memory["history"]:
             direction += (shares.pop() - dot(change, direction) / agreement) * move
         return direction, 1
