@@ -1,5 +1,6 @@
 """Data sets that go by name: the embedded digits, and two that are downloaded once."""
 
+import sys
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -72,7 +73,13 @@ def fetch(name: str) -> Path:
     for file, checksum in zip(FILES, download.checksums):
         address = download.address + file
         try:
-            pooch.retrieve(address, checksum, file, folder, downloader=pooch.HTTPDownloader(timeout=30))
+            pooch.retrieve(
+                address,
+                checksum,
+                file,
+                folder,
+                downloader=pooch.HTTPDownloader(sys.stderr.isatty(), 1 << 16, timeout=30),
+            )
         except (OSError, ValueError) as error:
             cause = error if isinstance(error, OSError) else "what arrived has the wrong checksum"
             raise DataError(

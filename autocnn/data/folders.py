@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from autocnn.data.errors import DataError, PathLike
-from autocnn.data.images import is_picture, picture_size, read_picture
+from autocnn.data.images import SUFFIXES, is_picture, picture_size, read_picture
 from autocnn.data.names import by_split, entries, split_named, subfolders
 from autocnn.data.pixels import Part
 from autocnn.data.storage import collect, rows_per_chunk
@@ -117,6 +117,8 @@ def read_pictures(source: Path, files: list[str], size: tuple[int, int]) -> Part
 
 def _list_classes(folder: Path, all_needed: bool) -> Listing:
     listing: Listing = {}
+    if loose := [entry.name for entry in entries(folder) if os.path.splitext(entry.name)[1].lower() in SUFFIXES]:
+        warnings.warn(f"{folder}: pictures in no class folder, such as {loose[0]}, are left out", stacklevel=2)
     for group in subfolders(folder):
         if files := list(pictures_under(group, {os.path.realpath(folder)})):
             # macOS and Linux spell the same accented name with different characters.

@@ -14,7 +14,6 @@ from autocnn.data.names import by_split, entries
 from autocnn.data.pixels import Part
 
 DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-MAX_GZIP_RATIO = 1032  # deflate can do no better
 IDX_NAME = re.compile(r"(?:^|[-._])(?:idx\d?(?:[-._]\w+)?|ubyte)(?:\.gz)?$", re.IGNORECASE)
 ROLE = re.compile(r"image|label", re.IGNORECASE)
 
@@ -33,7 +32,7 @@ def read_idx(path: Path) -> storage.Stored:
         if len(sizes := stream.read(4 * magic[3])) < 4 * magic[3]:
             raise EOFError
         shape, dtype, start = struct.unpack(f">{magic[3]}I", sizes), np.dtype(DTYPES[magic[2]]), 4 + len(sizes)
-        needed = storage.check_claim(shape, dtype, size * MAX_GZIP_RATIO if zipped else size - start, path)
+        needed = storage.check_claim(shape, dtype, size * storage.MAX_DEFLATE_RATIO if zipped else size - start, path)
         if not zipped and storage.MEMORY_LIMIT < needed == size - start:
             return storage.DiskRows(open(path, "rb"), shape, dtype, path, start)  # noqa: SIM115
         return storage.read_rows(stream, shape, dtype, path)

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from autocnn.data.errors import DataError, reading
 from autocnn.data.pixels import usual_range
+from autocnn.data.storage import MAX_DEFLATE_RATIO
 
 # Pillow knows more, but some of those (PostScript) are programs that it would run.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "ICO", "TGA", "PCX", "QOI", "PSD")
@@ -35,20 +36,22 @@ TURNS = {
 }
 SMALL_FILE = 1 << 17
 PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-PNG_MODES = {b"\x08\0\0\0\0": "L", b"\x08\x02\0\0\0": "RGB"}  # 8 bits, not interlaced
-PNG_NOTES = (b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"bKGD", b"tIME", b"IEND")
+# By a PNG's bits a value, colour type and interlacing: Pillow's name for its layout.
+PNG_LAYOUTS = {(8, kind, 0): mode for kind, mode in {0: "L", 2: "RGB", 3: "P", 4: "LA", 6: "RGBA"}.items()}
+PNG_LAYOUTS |= {(1, 0, 0): "1"} | {(bits, 3, 0): f"P;{bits}" for bits in (1, 2, 4)}
+PNG_NOTES = (b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"bKGD", b"tIME", b"sBIT", b"IEND")
 
 
 def read_picture(path: str, size: tuple[int, int]) -> np.ndarray:
     """The upright picture on white, as uint8 of shape (height, width, 1 or 3)."""
-    height, width = size
     image = _plain_png(path)
     if image is None:
         with _opened(path) as file:
-            image = _as_shown(file, height, width)
-    elif image.size != (width, height):
-        image = image.resize((width, height), Image.Resampling.BILINEAR)
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1)
+            pixels = _as_shown(file, *size).tobytes()
+    else:
+        ready = image.size == size[::-1] and image.mode in ("L", "RGB")
+        pixels = (image if ready else _as_shown(image, *size)).tobytes()
+    return np.frombuffer(pixels, np.uint8).reshape(*size, -1)
 
 
 def picture_size(path: str) -> tuple[int, int]:
@@ -69,14 +72,16 @@ def is_picture(path: str) -> bool:
 
 
 def _plain_png(path: str) -> Image.Image | None:
-    """A small 8-bit PNG that needs no turning or blending. `Image.open` costs several times its decoding."""
+    """A small PNG that has no metadata of consequence. `Image.open` costs more than its decoding."""
+    if not path.endswith((".png", ".PNG")):
+        return None
     try:
         with open(path, "rb", buffering=0) as file:
             data = file.read(SMALL_FILE)
-        mode, size = PNG_MODES.get(data[24:29]), struct.unpack_from(">II", data, 16)
-        if mode is None or not data.startswith(PNG_START) or not 0 < size[0] * size[1] < 8 * SMALL_FILE:
+        layout, size = PNG_LAYOUTS.get(struct.unpack_from("BBxxB", data, 24)), struct.unpack_from(">II", data, 16)
+        if layout is None or not data.startswith(PNG_START) or not 0 < size[0] * size[1] < 8 * SMALL_FILE:
             return None
-        start, kind, compressed = 8, b"", []
+        start, kind, compressed, palette = 8, b"", [], b""
         while kind != b"IEND":
             length, kind = struct.unpack_from(">I4s", data, start)
             end = start + 8 + length
@@ -84,10 +89,17 @@ def _plain_png(path: str) -> Image.Image | None:
                 raise DataError("the picture is damaged (a checksum is wrong)", path)
             if kind == b"IDAT":
                 compressed.append(data[start + 8 : end])
+            elif kind == b"PLTE":
+                palette = data[start + 8 : end]
+            elif kind == b"tEXt" and not data.startswith((b"Raw profile", b"exif"), start + 8):
+                pass  # a caption, or the name of the program that wrote the file
             elif start > 8 and kind not in PNG_NOTES:
                 return None
             start = end + 4
-        return Image.frombytes(mode, size, b"".join(compressed), "zip", mode)
+        image = Image.frombytes(layout.partition(";")[0], size, b"".join(compressed), "zip", layout)
+        if image.mode == "P":
+            image.putpalette(palette)
+        return image
     except DataError:
         raise
     except (OSError, ValueError, struct.error):  # the general reader says what is wrong
@@ -99,6 +111,7 @@ def _opened(path: str) -> Iterator[Image.Image]:
     with reading(path), open(path, "rb") as file:
         try:
             with Image.open(file, formats=_formats()) as image:
+                _check_claim(image, os.fstat(file.fileno()).st_size)
                 yield image
         except UnidentifiedImageError:
             if (suffix := os.path.splitext(path)[1].lower()) in UNREADABLE:
@@ -111,6 +124,16 @@ def _opened(path: str) -> Iterator[Image.Image]:
             raise DataError(f"the picture is damaged or cut short ({error})", path) from None
 
 
+def _check_claim(image: ImageFile.ImageFile, file_size: int) -> None:
+    """Refuse a header that claims more pixels than the file could hold, where the format bounds its compression."""
+    bands = len(image.getbands())
+    least = image.width * image.height * (bands if bands > 1 else 1 / 8)
+    unpacked = image.format in ("BMP", "PPM", "TIFF") and image.tile[0][0] == "raw"
+    # Twice the size, since a BMP can pack three colours into two bytes.
+    if (unpacked and least > 2 * file_size) or (image.format == "PNG" and least > MAX_DEFLATE_RATIO * file_size):
+        raise ValueError(f"its header claims {image.width}x{image.height} pixels in {file_size:,} bytes")
+
+
 @functools.cache
 def _formats() -> list[str]:
     Image.init()
@@ -118,7 +141,7 @@ def _formats() -> list[str]:
 
 
 def _orientation(image: Image.Image) -> int:
-    if image.format == "TIFF":  # Pillow turns these itself
+    if image.format in (None, "TIFF"):  # a plain PNG has no orientation, and Pillow turns a TIFF itself
         return 1
     try:
         orientation = image.getexif().get(ORIENTATION_TAG)
@@ -136,17 +159,22 @@ def _as_shown(image: Image.Image, height: int, width: int) -> Image.Image:
     mode = "L" if grey else "RGB"
     if image.mode[0] in "IF":
         image = _to_eight_bits(image)
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-    elif image.mode != "CMYK":
-        image = image.convert(mode)
+    if image.mode != "CMYK":
+        image = _in_mode(image, "RGBA" if image.has_transparency_data else mode)
     # The remaining steps run on the small picture. Resizing weights colours by alpha, so blending can wait.
-    image = image.resize((height, width) if orientation > 4 else (width, height), Image.Resampling.BILINEAR)
+    if image.size != (size := (height, width) if orientation > 4 else (width, height)):
+        image = image.resize(size, Image.Resampling.BILINEAR)
     if profile and not grey and (transform := _to_srgb(profile, image.mode)):
         image = transform.apply(image)
     if image.mode == "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    return (image.transpose(TURNS[orientation]) if orientation in TURNS else image).convert(mode)
+        page = Image.new("RGB", size, (255, 255, 255))
+        page.paste(image, (0, 0), image)
+        image = page
+    return _in_mode(image.transpose(TURNS[orientation]) if orientation in TURNS else image, mode)
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)
 
 
 def _has_grey_palette(image: Image.Image) -> bool:

@@ -19,6 +19,7 @@ from autocnn.data.errors import DataError, PathLike
 MEMORY_LIMIT = 64 << 20  # bytes of one split that stay in memory
 CHUNK = 1 << 20  # bytes that a reader handles at a time
 MAX_SAMPLE_VALUES = 1 << 24
+MAX_DEFLATE_RATIO = 1032  # gzip and PNG can do no better
 
 _seeking = threading.Lock()
 
@@ -141,6 +142,9 @@ class _Spool:
             self.file.write(self.buffer)
             self.file.flush()
         except OSError as error:
+            if self.file:
+                with suppress(OSError):  # closing tries the failed write again
+                    self.file.close()
             raise DataError(
                 f"too large for memory, and its decoded copy cannot be written ({error.strerror}); "
                 "set AUTOCNN_DATA to a folder with more room",

@@ -4,9 +4,9 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
-from autocnn.data import DataError, load, load_for_evaluation, load_for_prediction
+from autocnn.data import DataError, images, load, load_for_evaluation, load_for_prediction
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), dtype=np.uint8)
 GREY = RGB[..., 0]
@@ -91,6 +91,17 @@ def test_a_colour_profile_is_applied_and_a_broken_one_ignored(put):
     assert np.array_equal(seen(put("a.png", RGB, icc_profile=b"nonsense")), RGB)
 
 
+@pytest.mark.parametrize("mode", ["1", "L", "RGB", 2, 4, 16, 256, "LA", "RGBA"])
+@pytest.mark.parametrize("shape", [(3, 6, 8), (3, 4, 3)])
+def test_the_quick_png_reader_agrees_with_the_general_one(put, mode, shape):
+    picture, note = Image.fromarray(np.dstack([RGB, GREY])), PngImagePlugin.PngInfo()
+    picture = picture.convert(mode) if isinstance(mode, str) else picture.convert("RGB").quantize(mode)
+    note.add_text("Software", "a paint program")
+    quick, general = (put(name, picture, format="PNG", pnginfo=note, dpi=(72, 72)) for name in ("a.png", "a"))
+    assert images._plain_png(str(quick)) and not images._plain_png(str(general))
+    assert np.array_equal(seen(quick, shape), seen(general, shape))
+
+
 def test_colour_late_among_grey_is_kept(put, tmp_path, little_memory):
     for number in range(40):
         put(f"a/{number}.png")
@@ -153,6 +164,12 @@ def test_an_unlabelled_test_folder_is_left_out(put, tmp_path):
         assert "train" in load(tmp_path).test.files[0]
 
 
+def test_pictures_beside_the_classes_are_left_out(put, tmp_path):
+    put("a/1.png"), put("preview.png")
+    with pytest.warns(UserWarning, match="preview.png"):
+        assert len(load(tmp_path).train) == 1
+
+
 @pytest.mark.parametrize(
     ("names", "message"),
     [
@@ -189,9 +206,14 @@ def test_other_unreadable_pictures(put, tmp_path):
 
     whole, postscript = put("a.png").read_bytes(), io.BytesIO()
     Image.fromarray(RGB).save(postscript, "EPS")
-    huge = whole[:8] + chunk(b"IHDR", struct.pack(">II", 50000, 50000) + whole[24:29]) + whole[33:]
+
+    def claiming(width, height):
+        return whole[:8] + chunk(b"IHDR", struct.pack(">II", width, height) + whole[24:29]) + whole[33:]
+
     for name, content, message in [
-        ("a.png", huge, "too large"),
+        ("a.png", claiming(50000, 50000), "too large"),
+        ("a.png", claiming(9000, 9000), "header claims 9000x9000"),
+        ("a.ppm", b"P6 9000 9000 255 abc", "header claims 9000x9000"),
         ("a.png", whole[:50] + b"?" + whole[51:], "damaged"),
         ("a.png", postscript.getvalue(), "not a picture"),
         ("a.heic", b"\0\0\0\x18ftypheic", "save it as JPEG"),
