@@ -1,0 +1,15 @@
+"""See backpropagation: the graph, a step-through page, one gradient entry as its sum, and plots.
+
+Nothing here changes a `.grad`, a running statistic or the random state.
+"""
+
+from .diagram import graph
+from .explaining import Explanation, explain
+from .plots import plot_feature_maps, plot_gradient_flow, plot_history, plot_kernels, plot_saliency, saliency
+from .record import Step
+from .tracing import Trace, trace
+
+__all__ = [
+    "Explanation", "Step", "Trace", "explain", "graph", "plot_feature_maps", "plot_gradient_flow", "plot_history",
+    "plot_kernels", "plot_saliency", "saliency", "trace",
+]  # fmt: skip

@@ -1,0 +1,173 @@
+"""The graph as a picture: data at the top, the loss at the bottom, and gradients flowing up."""
+
+import html
+from collections import Counter, defaultdict
+from operator import index
+from typing import Any
+
+import graphviz
+import numpy as np
+
+from ..autograd import Tensor
+from ..kernels.types import Array
+from ..nn import Module
+from .drawing import Drawing
+from .folding import Box, fold
+from .health import TROUBLES, colour, norm, trouble
+from .names import dimensions, printable
+from .record import Call, Record, Use, Value
+from .replay import replay
+
+MAX_NODES, NODE_LIMIT, EDGE_LIMIT = 60, 1000, 3000  # past the limits, a layout can take minutes
+_SMALL, _LISTED = 12, 6  # the most entries of a tensor, and parameters of a box, that are written out
+_FONT, _INK, _MUTED, _LINE = "Helvetica,Arial,sans-serif", "#172033", "#5b6678", "#aab3c2"
+_FILLS = {"op": "#ffffff", "folded": "#f1edfc", "leaf": "#e4effd", "constant": "#f1f3f6"}
+
+
+def graph(t: Tensor, model: Module | None = None, *, depth: int | None = None, max_nodes: int = MAX_NODES) -> Drawing:
+    """The graph behind `t` as a `graphviz.Digraph`, before or after `backward`.
+
+    An edge bears the number of the step that sends a gradient along it, and that gradient's norm. A graph of more
+    than `max_nodes` boxes is folded by module; `depth=1` folds it to the model's children, 2 to theirs, and so on.
+    """
+    if not 1 <= index(max_nodes) <= NODE_LIMIT:
+        raise ValueError(f"max_nodes must be between 1 and {NODE_LIMIT}, not {max_nodes}")
+    if depth is not None and index(depth) < 1:
+        raise ValueError(f"depth must be at least 1, not {depth}")
+    record = replay(t, model)
+    return draw(record, fold(record, depth, max_nodes))
+
+
+def draw(record: Record, boxes: list[Box], brief: bool = False) -> Drawing:
+    """Box number i gets the id "n<i>". A `brief` drawing leaves out what the page shows beside it."""
+    drawing = Drawing(
+        "backward",
+        graph_attr={"rankdir": "BT", "fontname": _FONT, "nodesep": "0.22", "ranksep": "0.1", "pad": "0.15"},
+        node_attr={"shape": "box", "fontname": _FONT, "fontsize": "13", "margin": "0.12,0.05", "height": "0.3"},
+        edge_attr={"fontname": _FONT, "fontsize": "11", "arrowsize": "0.7"},
+    )
+    drawing.attr(nslimit="20", mclimit="0.5")  # bounds the search for a tidy layout
+    if not brief:
+        drawing.attr(label=_legend(record), labelloc="b")
+    members: dict[Call | None, list[tuple[str, Box]]] = defaultdict(list)
+    for number, box in enumerate(boxes):
+        members[box.within].append((f"n{number}", box))
+    _place(drawing, None, members, brief)
+    names = {value: f"n{number}" for number, box in enumerate(boxes) for value in box.values}
+    links: dict[Any, list[Use]] = defaultdict(list)
+    for step in record.steps:
+        for use in step.uses:
+            tail, head = names[step.result], names[use.value]
+            if tail != head:  # x * x keeps both its edges; between folded boxes, one stands for all
+                links[tail, head, use.position if len(step.uses) <= 3 and len(boxes) > len(record.steps) else 0] += [
+                    use
+                ]
+    if len(links) > EDGE_LIMIT:
+        raise ValueError(f"{len(links):,} edges are more than the {EDGE_LIMIT:,} that can be drawn; lower max_nodes")
+    for (tail, head, _), uses in links.items():
+        drawing.edge(tail, head, **_edge(uses, brief))
+    return drawing
+
+
+def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tuple[str, Box]]], brief: bool) -> None:
+    """Put the boxes of one module call into a graph, with a frame for each call inside it."""
+    for name, box in members.get(call, ()):
+        into.node(name, id=name, **_node(box, brief))
+    inner = {c: None for within in members if within for c in within.lineage if c.parent is call}
+    for child in inner:
+        held = [pair for within, pairs in members.items() if within and child in within.lineage for pair in pairs]
+        if len(held) == 1:  # a frame around a single box only takes room
+            into.node(held[0][0], id=held[0][0], **_node(held[0][1], brief, child.name))
+            continue
+        frame = graphviz.Digraph(f"cluster_{held[0][0]}_{len(child.lineage)}")
+        title = _text(child.name, 11, _MUTED, bold=True) + _text(f"  {child.kind}", 11, _MUTED)
+        fill = "#f7f9fc" if len(child.lineage) % 2 else "#edf1f7"
+        frame.attr(label=f"<{title}>", labelloc="b", labeljust="l", style="rounded,filled", margin="7")
+        frame.attr(color="#d9dfe9", fillcolor=fill)
+        _place(frame, child, members, brief)
+        into.subgraph(frame)
+
+
+def _node(box: Box, brief: bool, module: str = "") -> dict[str, str]:
+    values = box.values
+    last, kind = values[-1], "op" if box.steps else "leaf" if values[0].needs_grad else "constant"
+    title, notes = last.name, [module] if module else []
+    if box.call:
+        title, notes = box.call.kind, [box.call.name]
+    elif len(box.steps) > 1:
+        title = f"{len(box.steps):,} ops"
+        notes = [" … ".join(dict.fromkeys(filter(None, (box.steps[0].module, box.steps[-1].module))))]
+    elif last.step and title != (op := printable(last.step.op)):
+        notes.append(op)
+    rows = [_text(title, 13, _INK, bold=True), _text(" · ".join(filter(None, [*notes, dimensions(last.shape)])))]
+    if len(box.steps) > 1:
+        kind, counts = "folded", Counter(printable(step.op) for step in box.steps)
+        listed = [f"{count:,} {op}" if count > 1 else op for op, count in counts.most_common(4)]
+        rows.append(_text(", ".join(listed) + ", …" * (len(counts) > 4)))
+    if box.steps:
+        rows += _parameter_rows([leaf for leaf in box.leaves if leaf.needs_grad], brief)
+    if last.array is not None and 0 < last.array.size <= (1 if brief else _SMALL):
+        rows += _number_rows("value", last.array, _INK)
+        if last.grad is not None and not brief:
+            rows += _number_rows("grad", last.grad, "#b4430f")
+    look = {"class": kind, "style": "filled,rounded" if box.steps else "filled", "fillcolor": _FILLS[kind]}
+    look["color"] = _LINE
+    found = {trouble(value.grad_norm) for value in values}
+    if problem := next((name for name in TROUBLES if name in found), None):
+        partly = len(values) > 1 and trouble(last.grad_norm) != problem
+        rows.append(_text(f"{problem} gradient{' inside' * partly}", 11, TROUBLES[problem], bold=True))
+        look |= {"class": f"{kind} {problem}", "color": TROUBLES[problem], "penwidth": "2.5"}
+    cells = "".join(f"<TR><TD>{row}</TD></TR>" for row in rows if row)
+    return {"label": f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{cells}</TABLE>>', **look}
+
+
+def _parameter_rows(leaves: list[Value], brief: bool) -> list[str]:
+    if len(leaves) > (2 if brief else _LISTED):
+        return [_text(f"{sum(leaf.source.size for leaf in leaves):,} parameters in {len(leaves):,} tensors")]
+    return [_text(f"{leaf.name}  {dimensions(leaf.shape)}", 11, "#1d4f9c") for leaf in leaves]
+
+
+def _number_rows(caption: str, array: Array, ink: str) -> list[str]:
+    lines = np.reshape(array, (-1, array.shape[-1] if array.ndim and array.shape[-1] <= 6 else min(array.size, 1)))
+    texts = ["  ".join(f"{float(number):.5g}" for number in line) for line in lines]
+    if lines.shape[1] == 1:
+        texts = ["  ".join(texts[start : start + 6]) for start in range(0, len(texts), 6)]
+    texts = [f"{caption}  {texts[0]}"] if len(texts) == 1 else [caption, *texts]
+    return [_text(text, 11, ink) for text in texts]
+
+
+def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
+    weight = "4" if uses[0].position == 0 else "1"  # keeps the path of the data straight
+    uses = [use for use in uses if use.step.node.needs[use.position]]
+    if not uses:
+        return {"class": "constant", "color": _LINE, "style": "dashed", "dir": "back", "weight": weight}
+    first, last = uses[0].step.number, uses[-1].step.number
+    label = _text(f" {first}" if first == last else f" {first}…{last}", 11, _INK, bold=True)
+    look = {"class": f"from{first} to{last}", "color": _MUTED, "weight": weight}
+    sent = [use for use in uses if use.grad is not None]
+    if sent:
+        totals: dict[Value, Any] = {}
+        with np.errstate(all="ignore"):
+            for use in sent:
+                totals[use.value] = totals.get(use.value, 0) + use.grad
+        size = norm(np.array([norm(np.asarray(total)) for total in totals.values()]))
+        label += "" if brief else _text(f"  {size:.3g}", 11, colour(size))
+        look |= {"color": colour(size), "penwidth": "2", "style": "dotted" if size == 0 else "solid"}
+    return {"label": f"<{label}>", **look}
+
+
+def _legend(record: Record) -> str:
+    rows = [_text("An arrow shows its step of the backward pass" + ("" if record.gap else " and its gradient's norm"))]
+    if record.gap:
+        rows += [_text(part) for part in f"No gradients here: {record.gap}".split("; ")]
+    else:
+        rows.append("".join(_text(f"  ■ {size:g}  ", 11, colour(size)) for size in (1e-6, 1e-4, 0.01, 1, 100)))
+    return f'<<TABLE BORDER="0" CELLSPACING="0">{"".join(f"<TR><TD>{row}</TD></TR>" for row in rows)}</TABLE>>'
+
+
+def _text(text: str, size: int = 11, ink: str = _MUTED, bold: bool = False) -> str:
+    """Text for an HTML-like label, in which Graphviz would otherwise read tags, entities and backslash codes."""
+    if not text:
+        return ""
+    escaped = html.escape(text).replace("\\", "\\\\")
+    return f'<FONT POINT-SIZE="{size}" COLOR="{ink}">{f"<B>{escaped}</B>" if bold else escaped}</FONT>'

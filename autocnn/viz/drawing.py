@@ -1,0 +1,71 @@
+"""A Digraph that is laid out by the Graphviz inside pygraphviz, so that it needs no `dot` program."""
+
+from pathlib import Path
+from typing import Any
+
+import graphviz
+
+PICTURES = (".svg", ".png", ".pdf")
+
+
+class Drawing(graphviz.Digraph):
+    """A `graphviz.Digraph` whose `pipe`, `render`, `view` and notebook display work on a pip-only install."""
+
+    def pipe(
+        self,
+        format: str | None = None,
+        *_: Any,
+        engine: str | None = None,
+        encoding: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """The picture as bytes, or as text given an `encoding`."""
+        import pygraphviz
+
+        format = (format or self.format).lower()
+        laid_out = pygraphviz.AGraph(string=self.source)
+        if format == "png" and "dpi" not in laid_out.graph_attr:
+            laid_out.graph_attr["dpi"] = 144
+        picture = laid_out.draw(format=format, prog=engine or self.engine)
+        return picture.decode(encoding) if encoding else picture
+
+    def save(self, filename: Any = None, directory: Any = None, **options: Any) -> str:
+        """Write a picture if the name ends in .svg, .png or .pdf, and otherwise the DOT source."""
+        if filename is None or Path(filename).suffix.lower() not in PICTURES:
+            return super().save(filename, directory, **options)
+        return self.render(outfile=Path(directory or self.directory, filename), cleanup=True)
+
+    def render(
+        self,
+        filename: Any = None,
+        directory: Any = None,
+        view: bool = False,
+        cleanup: bool = False,
+        format: str | None = None,
+        *,
+        outfile: Any = None,
+        engine: str | None = None,
+        **options: Any,
+    ) -> str:
+        """Write the picture to `outfile` or FILENAME.FORMAT and, unless `cleanup`, the source beside it."""
+        folder = Path(self.directory if directory is None else directory)
+        if outfile is None:
+            format = format or self.format
+            source = folder / (filename or self.filename)
+            target = Path(f"{source}.{format}")
+        else:
+            target = Path(outfile)
+            format = format or target.suffix[1:] or self.format
+            source = folder / filename if filename else target.with_suffix(".gv")
+        picture = self.pipe(format, engine=engine)
+        if not cleanup:
+            write(source, self.source.encode())
+        write(target, picture)
+        if view:
+            graphviz.view(target)
+        return str(target)
+
+
+def write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)

@@ -1,0 +1,75 @@
+"""Choose the boxes of a drawing: an op or a leaf each while they are few, else a module or a run of ops each."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from .record import Call, Record, Step, Value
+
+_TOO_COARSE = 8  # fewer boxes than this say too little about a large graph
+
+
+@dataclass(eq=False)
+class Box:
+    """Steps that follow one another, in forward order, and the leaves that are drawn with them."""
+
+    steps: list[Step]
+    within: Call | None
+    call: Call | None = None  # the module that the box stands for
+    leaves: list[Value] = field(default_factory=list)
+
+    @property
+    def values(self) -> list[Value]:
+        return [*self.leaves, *(step.result for step in self.steps)]
+
+
+def fold(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
+    """At most `max_nodes` boxes, showing modules down to `depth` or, without one, as deep as they fit."""
+    steps = record.steps[::-1]
+    if depth is None and len(steps) + len(record.leaves) <= max_nodes:
+        leaves = [Box([], _home(leaf), leaves=[leaf]) for leaf in record.leaves]
+        return leaves + [Box([step], step.call) for step in steps]
+    deepest = max((len(step.call.lineage) for step in steps if step.call), default=1)
+    level = deepest if depth is None else min(depth, deepest)
+    boxes = _by_module(steps, level)
+    while len(boxes) > max_nodes and level > 1:
+        level -= 1
+        coarser = _by_module(steps, level)
+        if len(coarser) < min(_TOO_COARSE, max_nodes):
+            break
+        boxes = coarser
+    if len(boxes) > max_nodes:
+        boxes = _in_runs(boxes, max(1, max_nodes // 3))
+    owners = {step: box for box in boxes for step in box.steps}
+    for leaf in record.leaves:
+        is_data = leaf.name == "input" or (leaf.uses and leaf.uses[-1] is steps[0].uses[0])
+        if not leaf.uses or (is_data and len(boxes) < max_nodes):
+            boxes.insert(0, Box([], None, leaves=[leaf]))
+        else:
+            owners[leaf.uses[-1].step].leaves.append(leaf)
+    return boxes
+
+
+def _home(leaf: Value) -> Call | None:
+    """A leaf is drawn beside its first user, unless it is that module's input."""
+    return leaf.uses[-1].step.call if leaf.uses and leaf.uses[-1].position else None
+
+
+def _by_module(steps: list[Step], depth: int) -> list[Box]:
+    """A box for each module at `depth` and each shallower one with none inside it; other ops stand alone."""
+    parents = {call.parent for step in steps if step.call for call in step.call.lineage}
+
+    def unit(step: Step) -> Call | Step:
+        if step.call and len(step.call.lineage) >= depth:
+            return step.call.lineage[depth - 1]
+        return step.call if step.call and step.call not in parents else step
+
+    return [
+        Box(list(run), key.parent, key) if isinstance(key, Call) else Box([key], key.call)
+        for key, run in groupby(steps, unit)
+    ]
+
+
+def _in_runs(boxes: list[Box], count: int) -> list[Box]:
+    length = -(-len(boxes) // count)
+    runs = (boxes[start : start + length] for start in range(0, len(boxes), length))
+    return [Box([step for box in run for step in box.steps], None) for run in runs]

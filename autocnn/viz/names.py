@@ -1,0 +1,84 @@
+"""What to call the modules and tensors of a graph."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ..autograd import Node, Tensor
+from ..kernels.types import Shape
+from ..nn import Module
+from .record import Call
+
+_LONGEST = 200
+
+
+class Names:
+    """Paths as in a state dict, from the given model and from any other module that ran outermost."""
+
+    def __init__(self, model: Module | None, nodes: Iterable[Node]) -> None:
+        if model is not None and not isinstance(model, Module):
+            raise TypeError(f"model must be an nn.Module or None, not {type(model).__name__}")
+        self._paths: dict[int, str] = {}
+        self._calls: dict[int, Call] = {}
+        outermost = {id(module): module for module in (_outermost(node.scope) for node in nodes if node.scope)}
+        owners = [module for module in outermost.values() if next(module.children(), None) or _tensors(module)]
+        self._model = model if model is not None or len(owners) != 1 else owners[0]
+        if self._model is not None:
+            self._learn(self._model, "")
+        seen: Counter[str] = Counter()
+        for module in outermost.values():
+            if id(module) not in self._paths:
+                kind = type(module).__name__
+                seen[kind] += 1
+                self._learn(module, kind if seen[kind] == 1 else f"{kind}#{seen[kind]}")
+
+    def _learn(self, root: Module, prefix: str) -> None:
+        for path, module in root.named_modules():
+            path = ".".join(filter(None, (prefix, path)))
+            self._paths.setdefault(id(module), path)
+            for attribute, t in _tensors(module):
+                if t.name is None or (t.name.endswith(f".{attribute}") and _is_class_of(module, t.name)):
+                    self._paths.setdefault(id(t), f"{path}.{attribute}" if path else attribute)
+
+    def of_tensor(self, t: Tensor) -> str | None:
+        """The name that a user typed comes before the path."""
+        name = self._paths.get(id(t), t.name)
+        return printable(str(name)) if name else None
+
+    def of_scope(self, scope: Any) -> Call | None:
+        """The model itself is the whole picture, so it is no call within it."""
+        if scope is None:
+            return None
+        if id(scope) not in self._calls:
+            module, outer = scope
+            if module is self._model:
+                return self.of_scope(outer)
+            kind = type(module).__name__
+            name = self._paths.get(id(module), kind)
+            self._calls[id(scope)] = Call(printable(name), printable(kind), self.of_scope(outer))
+        return self._calls[id(scope)]
+
+
+def _outermost(scope: Any) -> Module:
+    while scope[1]:
+        scope = scope[1]
+    return scope[0]
+
+
+def _tensors(module: Module) -> list[tuple[str, Tensor]]:
+    return [(attribute, t) for attribute, t in vars(module).items() if isinstance(t, Tensor)]
+
+
+def _is_class_of(module: Module, name: str) -> bool:
+    """Whether `name` is the one that a module gives to a nameless parameter."""
+    return name.rpartition(".")[0] == type(module).__name__
+
+
+def printable(text: str) -> str:
+    """`text` as typed, with a Python escape for each character that has no glyph, such as a line break."""
+    text = text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def dimensions(shape: Shape | None) -> str:
+    return "" if shape is None else "×".join(map(str, shape)) or "scalar"

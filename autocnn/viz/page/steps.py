@@ -1,0 +1,93 @@
+"""What the page says about each step."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from ...autograd import Tensor, no_grad
+from ...kernels.types import Array
+from ...ops.conv import Conv2d
+from ...ops.matmul import Linear
+from ...ops.norm import BatchNorm, Normalize
+from ...ops.pool import AvgPool2d, MaxPool2d
+from ..folding import Box
+from ..health import norm, trouble
+from ..names import printable
+from ..record import Record, Step, Use, Value
+from ..replay import undisturbed
+from .arrays import Packer
+
+_VIEWS = {Conv2d: "convolution", MaxPool2d: "maxPool", AvgPool2d: "meanPool", Linear: "dense"}
+_SYMBOLS = dict.fromkeys((Conv2d, Linear), ("x", "w", "b"))
+_SYMBOLS |= dict.fromkeys((BatchNorm, Normalize), ("x", "weight", "bias", "mean", "var"))  # type: ignore[arg-type]
+
+
+def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str, Any]]:
+    nodes = {value: f"n{number}" for number, box in enumerate(boxes) for value in box.values}
+    sums: dict[Value, Array] = {}
+    described = []
+    with undisturbed(), no_grad():
+        for step in record.steps:
+            result = step.result
+            senders = [use.step.number for use in result.uses if use.grad is not None]
+            inputs = [
+                {"symbol": symbol, "node": nodes[use.value], **_input(use, sums, packer)}
+                for use, symbol in zip(step.uses, _symbols(step))
+            ]
+            output = {"name": result.name, "node": nodes[result], "value": packer.add(result.array, result)}
+            output |= {"senders": senders, "hooked": bool(step.node._hooks), **_gradient(result.grad, result, packer)}
+            text = {"op": printable(step.op), "module": step.module, "rule": step.rule}
+            described.append({**text, "inputs": inputs, "output": output, **_special(step, packer)})
+    return described
+
+
+def _gradient(grad: Array | None, like: Value, packer: Packer) -> dict[str, Any]:
+    if grad is None:
+        return {"grad": None}
+    size = norm(grad)
+    return {"grad": packer.add(grad, like), "norm": f"{size:.3g}", "trouble": trouble(size)}
+
+
+def _input(use: Use, sums: dict[Value, Array], packer: Packer) -> dict[str, Any]:
+    value = use.value
+    maker = value.step
+    name = f"{value.name} ({maker.module})" if maker and maker.module else value.name
+    entry = {"name": name, "value": packer.add(use.array, value), "step": maker and maker.number}
+    entry |= {"needs": use.step.node.needs[use.position], **_gradient(use.grad, value, packer)}
+    if use.grad is not None:
+        sums[value] = np.asarray(sums[value] + use.grad) if value in sums else use.grad  # in the engine's order
+        hooked = bool(value.source._hooks)
+        if use.received == use.expected and value.grad is not None and not hooked:
+            sums[value] = value.grad
+        entry |= {"received": use.received, "expected": use.expected, "sum": packer.add(sums[value], value)}
+        if hooked and not maker and use.received == use.expected:
+            entry["afterHook"] = packer.add(value.grad, value)
+    return entry
+
+
+def _symbols(step: Step) -> list[str]:
+    """What the op's rule calls its inputs: the names of the arguments of its forward."""
+    op, count = step.node.op, len(step.uses)
+    arguments = inspect.signature(op.forward).parameters.values()
+    names = _SYMBOLS.get(type(op)) or [a.name for a in arguments if a.kind is a.POSITIONAL_OR_KEYWORD][1:]
+    return [*names[:count], *("x" if count == 1 else f"x{position}" for position in range(len(names), count))]
+
+
+def _special(step: Step, packer: Packer) -> dict[str, Any]:
+    """What an op with a view of its own needs for it."""
+    op: Any = step.node.op
+    view, dy = _VIEWS.get(type(op)), step.result.grad
+    if view is None or dy is None or not dy.size:
+        return {}
+    details = {"view": view, "window": op.window._asdict()} if view != "dense" else {"view": view}
+    if view == "maxPool":
+        details["winners"] = packer.add(step.extras[0], step.result)
+    elif view == "meanPool":
+        details["scale"] = op.scale
+    else:
+        details["groups"] = getattr(op, "groups", 1)
+        if step.uses[0].grad is None:  # backward skips it, but the first layer should show the rule too
+            dx = op.vjp(0, Tensor(dy), *(Tensor(use.array) for use in step.uses))  # type: ignore[arg-type]
+            details["skipped"] = packer.add(dx._array, step.uses[0].value)
+    return details

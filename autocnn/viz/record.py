@@ -1,0 +1,128 @@
+"""A backward pass written down: the values of a graph, and the step that the engine takes at each op."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..autograd import Node, Op
+from ..kernels.types import Array, Shape
+from .health import norm
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a module."""
+
+    name: str
+    kind: str
+    parent: Call | None
+
+    @cached_property
+    def lineage(self) -> tuple[Call, ...]:
+        """The calls around this one, outermost first, and itself."""
+        return (*(self.parent.lineage if self.parent else ()), self)
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    """A tensor of the graph: an op's result, a leaf or a constant. Unknown arrays are None."""
+
+    source: Any  # the engine's Node or Tensor
+    name: str
+    shape: Shape | None
+    needs_grad: bool
+    array: Array | None = None
+    grad: Array | None = None
+    step: Step | None = None  # the op that made it
+    uses: list[Use] = field(default_factory=list)  # in the order of the backward pass
+
+    @cached_property
+    def grad_norm(self) -> float | None:
+        return None if self.grad is None else norm(self.grad)
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Use:
+    """A value as one input of one op, and the gradient that came back that way."""
+
+    value: Value
+    step: Step
+    position: int
+    array: Array | None = None  # what the op read, which differs between uses if a leaf was assigned to
+    grad: Array | None = None
+    received: int = 0  # how many contributions the value has once this one is in
+    expected: int = 0
+
+
+@dataclass(eq=False, repr=False)
+class Step:
+    """One op of the backward pass: `dy` comes in, and one gradient for each input goes out."""
+
+    number: int  # from 1, in the engine's order
+    node: Node
+    result: Value
+    call: Call | None
+    uses: list[Use] = field(default_factory=list)
+    extras: tuple[Array, ...] = ()  # what the op kept beside its result, such as a pool's winners
+
+    @property
+    def op(self) -> str:
+        return self.node.op.name
+
+    @property
+    def module(self) -> str:
+        """The name of the innermost module that ran the op, or "" outside all of them."""
+        return self.call.name if self.call else ""
+
+    @property
+    def rule(self) -> str:
+        """The op's backward rule, as its docstring gives it."""
+        op = self.node.op
+        text = op.__doc__ or ""
+        if not text or text == Op.__doc__ or text.startswith(f"{type(op).__name__}("):  # a dataclass makes one up
+            return "The op's own backward function turns dy into a gradient for each input."
+        return " ".join(inspect.cleandoc(text).split("\n\n")[0].split())
+
+    @property
+    def inputs(self) -> list[Array | None]:
+        return [_read_only(use.array) for use in self.uses]
+
+    @property
+    def output(self) -> Array | None:
+        return _read_only(self.result.array)
+
+    @property
+    def dy(self) -> Array | None:
+        """The complete gradient of the output."""
+        return _read_only(self.result.grad)
+
+    @property
+    def grads(self) -> list[Array | None]:
+        """What each input is sent; None for one that needs no gradient."""
+        return [_read_only(use.grad) for use in self.uses]
+
+    def __repr__(self) -> str:
+        sent = ", ".join(f"{use.value.name} {use.value.shape}" for use in self.uses if use.value.needs_grad)
+        return f"{self.number}. {self.op}{self.module and f' in {self.module}'}: δ {self.result.shape} → {sent}"
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """The whole pass. `gap` says why, if it has no gradients."""
+
+    root: Value
+    steps: list[Step]
+    leaves: list[Value]  # constants too, in the order of the forward pass
+    gap: str | None = None
+
+
+def _read_only(array: Array | None) -> Array | None:
+    """These arrays are shared with live tensors, which a write must not reach."""
+    if array is None:
+        return None
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,71 @@
+"""The backward pass, step by step."""
+
+import html
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+
+from ..autograd import Tensor
+from ..nn import Module
+from .diagram import MAX_NODES, draw
+from .drawing import PICTURES, Drawing, write
+from .folding import fold
+from .page import MAX_BYTES, build_page
+from .record import Record, Step
+from .replay import replay_in_full
+
+FORMATS = (".html", *PICTURES, ".dot")
+
+
+class Trace:
+    """The `steps` of one backward pass, one for each op, in the engine's order. A notebook shows it as the page."""
+
+    def __init__(self, record: Record, title: str) -> None:
+        self._record, self.title = record, title
+        self.steps: list[Step] = record.steps
+
+    def graph(self) -> Drawing:
+        """What `ac.viz.graph` draws, without a second pass."""
+        return draw(self._record, fold(self._record, None, MAX_NODES))
+
+    def html(self, samples: Sequence[int] | None = None, max_bytes: int = MAX_BYTES) -> str:
+        """The step-through page. It holds the given `samples` of the batch, or as many as fit in `max_bytes`."""
+        return build_page(self._record, self.title, samples, max_bytes)
+
+    def save(
+        self, path: str | PathLike[str], *, samples: Sequence[int] | None = None, max_bytes: int = MAX_BYTES
+    ) -> Path:
+        """Write the page as .html, or the graph as .svg, .png, .pdf or .dot."""
+        path = Path(path)
+        suffix = check_format(path)
+        if suffix in PICTURES:
+            write(path, self.graph().pipe(suffix[1:]))
+        else:
+            write(path, (self.html(samples, max_bytes) if suffix == ".html" else self.graph().source).encode())
+        return path
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    def __repr__(self) -> str:
+        lines = list(map(repr, self.steps[:100]))
+        return "\n".join(lines + [f"… and {len(self) - 100:,} more steps"] * (len(self) > 100))
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.html())
+        return f'<iframe sandbox="allow-scripts" style="width:100%;height:820px;border:0" srcdoc="{page}"></iframe>'
+
+
+def check_format(path: Path) -> str:
+    """The suffix of a file that a trace can be saved as."""
+    if path.suffix.lower() not in FORMATS:
+        raise ValueError(f"cannot tell what to write to {str(path)!r}: its name must end in {', '.join(FORMATS)}")
+    return path.suffix.lower()
+
+
+def trace(loss: Tensor, model: Module | None = None, *, title: str | None = None) -> Trace:
+    """Run the backward pass of a scalar `loss` on a copy of its graph, before or after the real one."""
+    return Trace(replay_in_full(loss, model), title or ("" if model is None else type(model).__name__))
