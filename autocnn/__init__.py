@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from numpy import bool, float32, float64, inf, int32, int64, nan, pi, uint8
+from numpy import allclose, bool, float32, float64, inf, int32, int64, nan, pi, uint8
 
 from . import nn, optim
 from .autograd import (
@@ -57,11 +57,15 @@ from .ops.elementwise import (
     isnan,
     log,
     log1p,
+    log2,
+    log10,
     maximum,
     minimum,
     multiply,
     negative,
     power,
+    remainder,
+    round,
     sign,
     sin,
     sqrt,
@@ -69,11 +73,31 @@ from .ops.elementwise import (
     subtract,
     where,
 )
-from .ops.indexing import take_along_axis
+from .ops.hints import MISSING_FUNCTIONS as _MISSING
+from .ops.indexing import gather, take_along_axis
 from .ops.matmul import dot, matmul, outer
-from .ops.reduce import all, amax, amin, any, argmax, argmin, logsumexp, max, mean, min, norm, std, sum, var
+from .ops.reduce import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    argsort,
+    cumsum,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    std,
+    sum,
+    topk,
+    var,
+)
 from .ops.shape import (
     broadcast_to,
+    chunk,
     concatenate,
     expand_dims,
     flatten,
@@ -82,6 +106,7 @@ from .ops.shape import (
     pad,
     repeat,
     reshape,
+    roll,
     split,
     squeeze,
     stack,
@@ -92,7 +117,11 @@ from .ops.shape import (
 
 __version__ = "0.1.0"
 
-abs, cat, clamp, from_numpy, long = absolute, concatenate, clip, tensor, int64
+# PyTorch's spellings, where they can mean nothing else
+abs, cat, clamp, from_numpy, inference_mode = absolute, concatenate, clip, tensor, no_grad
+sub, mul, div, pow, neg, mm, bmm = subtract, multiply, divide, power, negative, matmul, matmul
+empty, empty_like, permute, unsqueeze, eq = zeros, zeros_like, transpose, vars(Tensor)["unsqueeze"], vars(Tensor)["eq"]
+float, double, long = float32, float64, int64
 
 # The tools load on first use, which keeps `import autocnn` quick: a name, and the module that has or is it.
 _ON_FIRST_USE = {
@@ -113,7 +142,8 @@ _ON_FIRST_USE = {
 
 def __getattr__(name: str) -> Any:
     if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module 'autocnn' has no attribute {name!r}")
+        advice = f"; write {_MISSING[name]}" if name in _MISSING else ""
+        raise AttributeError(f"module 'autocnn' has no attribute {name!r}{advice}")
     module = import_module(f".{_ON_FIRST_USE[name]}", __name__)
     return module if name == _ON_FIRST_USE[name] else getattr(module, name)
 

@@ -55,12 +55,16 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
                 node.free()
         for leaf, dy in pending.items():
             results[leaf] = _run_hooks(leaf, dy) if leaf._hooks else dy
+    if not retain_graph:
+        _forget_previous_graph(order)
     return results
 
 
 def input_gradients(node: Node, needs: Sequence[bool], dy: Tensor) -> list[Tensor | None]:
     """One step back: the node's vjp for each input that needs it, in that input's shape and dtype."""
     grads = list(node.op.vjps(needs, dy, *node.saved()))
+    if len(grads) != len(needs):
+        raise ValueError(f"{node.op.name} gave {len(grads)} gradients for {len(needs)} inputs")
     for position, dx in enumerate(grads):
         if dx is None or not needs[position]:
             grads[position] = None
@@ -68,7 +72,7 @@ def input_gradients(node: Node, needs: Sequence[bool], dy: Tensor) -> list[Tenso
         like = node.leaf_values[position]
         like = node.sources[position] if like is None else like
         if type(dx) is not Tensor or dx._array.shape != like.shape or dx._array.dtype != like.dtype:
-            grads[position] = _unbroadcast(as_tensor(dx), like.shape, node, position).astype(like.dtype)
+            grads[position] = as_tensor(_unbroadcast(as_tensor(dx), like.shape, node, position), like.dtype)
     return grads
 
 
@@ -95,7 +99,7 @@ def _run_hooks(owner: Any, dy: Tensor) -> Tensor:
     for hook in tuple(owner._hooks):
         own = dy if dy._node else Tensor(dy._array)  # the same Tensor may be on its way to other inputs too
         result = hook(own)
-        dy = own if result is None else as_tensor(result).astype(owner.dtype)
+        dy = own if result is None else as_tensor(result, owner.dtype)
         if dy.shape != owner.shape:
             raise ValueError(f"a hook turned a gradient of shape {owner.shape} into one of shape {dy.shape}")
     return dy
@@ -111,7 +115,7 @@ def _seed(output: Tensor, dy: Any) -> Tensor:
         if output._array.size != 1:
             raise RuntimeError(f"backward needs a scalar, not shape {output.shape}; sum it, or pass its gradient")
         return Tensor(np.array(1, output.dtype, ndmin=output.ndim))
-    dy = as_tensor(dy, output.dtype).astype(output.dtype)
+    dy = as_tensor(dy, output.dtype)
     if dy.shape != output.shape:
         raise ValueError(f"a gradient of shape {dy.shape} does not fit an output of shape {output.shape}")
     return dy
@@ -132,21 +136,16 @@ def backward(
                 if state.observer:
                     state.observer.touched_grad(owner, True)
                 owner._grad = dx if create_graph and dx._node else Tensor(dx._array)
-    if not retain_graph and output._node:
-        _forget_previous_graph(output._node)
 
 
-def _forget_previous_graph(root: Node) -> None:
+def _forget_previous_graph(latest: list[Node]) -> None:
     """The latest graph keeps its data and weights so that it can still be drawn; a list of old losses must not."""
-    previous = state.last_root and state.last_root()
-    state.last_root = weakref.ref(root)
-    stack = [previous] if previous else []
-    while stack:
-        node = stack.pop()
-        if node.extras is None and node.leaf_values:
+    for reference in state.last_graph:
+        node = reference()
+        if node and node.extras is None:
             node.sources = [source if needed else None for source, needed in zip(node.sources, node.needs)]
             node.leaf_values = []
-            stack += [source for source in node.sources if type(source) is Node]
+    state.last_graph = list(map(weakref.ref, latest))
 
 
 def grad(

@@ -5,6 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import wraps
+from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any
 
 from ..kernels import host
@@ -53,35 +55,20 @@ class _State(threading.local):
     grad_enabled = True
     observer: Observer | None = None
     scope: Any = None  # the running modules, as nested pairs: (innermost, the scope around it)
-    last_root: Callable[[], Node | None] | None = None  # a weak reference to where the last backward began
+    last_graph: Sequence[Callable[[], Node | None]] = ()  # weakly, the nodes that the last backward freed
 
 
 state = _State()
 
 
 @contextmanager
-def _setting(name: str, value: Any) -> Iterator[Any]:
-    before = getattr(state, name)
-    setattr(state, name, value)
-    try:
-        yield value
-    finally:
-        setattr(state, name, before)
-
-
-def observe(observer: Observer | None) -> Any:
+def observe(observer: Observer | None) -> Iterator[Any]:
     """Let `observer` watch this thread within a `with` block."""
-    return _setting("observer", observer)
-
-
-def no_grad(function: Callable[..., Any] | None = None) -> Any:
-    """Record no graph within a `with` block or a decorated function."""
-    return _setting("grad_enabled", False) if function is None else no_grad()(function)
-
-
-def enable_grad() -> Any:
-    """Record a graph again inside `no_grad`."""
-    return _setting("grad_enabled", True)
+    before, state.observer = state.observer, observer
+    try:
+        yield observer
+    finally:
+        state.observer = before
 
 
 class set_grad_enabled:
@@ -95,6 +82,46 @@ class set_grad_enabled:
 
     def __exit__(self, *_: object) -> None:
         state.grad_enabled = self._before
+
+
+class _GradMode:
+    """Recording on or off, within a `with` block or a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        self._mode = mode
+        self._before: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._before.append(state.grad_enabled)
+        state.grad_enabled = self._mode
+
+    def __exit__(self, *_: object) -> None:
+        state.grad_enabled = self._before.pop()
+
+    def __call__(self, function: Callable[..., Any]) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with set_grad_enabled(self._mode):
+                return function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Any:  # the caller keeps its own mode between items
+            advance, reply = self(function(*args, **kwargs).send), None
+            try:
+                while True:
+                    reply = yield advance(reply)
+            except StopIteration as stop:
+                return stop.value
+
+        return wraps(function)(generate if isgeneratorfunction(function) else call)
+
+
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
+    """Record no graph within a `with` block or a decorated function."""
+    return _GradMode(False) if function is None else _GradMode(False)(function)
+
+
+def enable_grad(function: Callable[..., Any] | None = None) -> Any:
+    """Record a graph again inside `no_grad`."""
+    return _GradMode(True) if function is None else _GradMode(True)(function)
 
 
 def is_grad_enabled() -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, ClassVar
@@ -54,7 +55,8 @@ class Op:
         result = observer.forward(self, inputs) if observer else self.forward(host, *arrays)
         outputs = tuple(map(Tensor, result)) if type(result) is tuple else (Tensor(result),)
         output = outputs[0]
-        output._is_view = self.is_view
+        if self.is_view:
+            output._base = weakref.ref(inputs[0]._origin())
         if needs_grad and state.grad_enabled and self.differentiable and output._array.dtype.kind == "f":
             output._node, output._requires_grad = Node(self, inputs, outputs), True
         if observer:
@@ -94,7 +96,8 @@ class Node:
                 f"backward has already passed through this {self.op.name} and freed what it saved; "
                 "pass retain_graph=True the first time to go through it again"
             )
-        for t, value in zip(self.inputs, self.leaf_values):
+        # A view of a leaf, such as w.T, stands for that leaf in whichever op saves it.
+        for t, value in zip(self.sources if self.op.is_view else self.inputs, self.leaf_values):
             if value is not None and t._array is not value:
                 raise RuntimeError(
                     f"{t.describe()} was changed after {self.op.name} saved it; "

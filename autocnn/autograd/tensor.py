@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Tensor:
     """An array of numbers with a place in the graph. Make one with `ac.tensor`."""
 
-    __slots__ = ("__weakref__", "_array", "_grad", "_hooks", "_is_view", "_node", "_requires_grad", "name")
+    __slots__ = ("__weakref__", "_array", "_base", "_grad", "_hooks", "_node", "_requires_grad", "name")
 
     def __init__(self, array: Array) -> None:
         """Take over `array` without copying it."""
@@ -31,7 +31,8 @@ class Tensor:
         self._node: Node | None = None
         self._grad: Tensor | None = None
         self._hooks: list[Hook] | None = None
-        self._requires_grad = self._is_view = False
+        self._base: Callable[[], Tensor | None] | None = None  # weakly, the tensor that this is a view of
+        self._requires_grad = False
         self.name: str | None = None
 
     @property
@@ -71,7 +72,7 @@ class Tensor:
     @grad.setter
     def grad(self, value: Any) -> None:
         if value is not None:
-            value = as_tensor(value).astype(self.dtype)
+            value = as_tensor(value, self.dtype)
             if value.shape != self.shape:
                 raise ValueError(f"a gradient of shape {value.shape} does not fit {self.describe()}")
         if state.observer:
@@ -97,7 +98,7 @@ class Tensor:
         """Take new values, keeping shape and dtype. A graph that saved the old ones raises at backward."""
         if self._node:
             raise RuntimeError("only a leaf can be changed in place; compute a new tensor instead")
-        value = as_tensor(value, self.dtype).detach().astype(self.dtype)
+        value = as_tensor(value, self.dtype)
         try:
             value = value if value.shape == self.shape else value.broadcast_to(self.shape)
         except ValueError:
@@ -110,6 +111,11 @@ class Tensor:
             array[...] = value._array
         self._array = array
         return self
+
+    def _origin(self) -> Tensor:
+        """The live tensor that this is a view of, or else itself."""
+        base = self._base and self._base()
+        return self if base is None else base
 
     def register_hook(self, function: Callable[[Tensor], Any]) -> Hook:
         """Call `function` on this tensor's complete gradient; what it returns, if anything, replaces that."""
@@ -152,12 +158,17 @@ class Tensor:
 
 
 def _to_array(data: Any, dtype: Any) -> Array:
-    array = np.array(data._array if isinstance(data, Tensor) else data, dtype)
+    if type(data) in (int, float) and dtype is not None:
+        array = np.array(data, dtype)
+    else:
+        array = data._array if isinstance(data, Tensor) else np.asarray(data)
+        if array.dtype.kind in "biuf":  # NumPy would turn None into NaN, parse text and drop imaginary parts
+            if dtype is None:
+                dtype = np.float32 if array.dtype == np.float64 and _is_python(data) else array.dtype.type
+            array = array.astype(dtype)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a tensor holds real numbers, not {array.dtype} (from {type(data).__name__})")
-    if dtype is None and array.dtype == np.float64 and _is_python(data):
-        return array.astype(np.float32)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array
 
 
 def _is_python(data: Any) -> bool:
@@ -186,5 +197,7 @@ def tensor(
 
 
 def as_tensor(data: Any, dtype: Any = None) -> Tensor:
-    """A Tensor as it is; anything else copied into one of `dtype`."""
-    return data if isinstance(data, Tensor) else tensor(data, dtype)
+    """A Tensor as it is, converted if `dtype` differs; anything else copied into one."""
+    if not isinstance(data, Tensor):
+        return tensor(data, dtype)
+    return data if dtype is None or data._array.dtype == dtype else data.astype(dtype)

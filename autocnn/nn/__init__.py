@@ -1,13 +1,14 @@
 """Layers, losses and the modules that hold them."""
 
 from . import functional, init, utils
-from .containers import ModuleList, Sequential
+from .containers import ModuleDict, ModuleList, ParameterList, Sequential
 from .layers import BatchNorm1d, BatchNorm2d, Conv2d, ConvTranspose2d, Linear
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss, SumSquaredErrorLoss
 from .module import Module, Parameter
 from .stateless import (
     AdaptiveAvgPool2d,
     AvgPool2d,
+    CircularPad2d,
     ConstantPad2d,
     Dropout,
     Dropout2d,
@@ -17,7 +18,9 @@ from .stateless import (
     LogSoftmax,
     MaxPool2d,
     MeanPool2d,
+    ReflectionPad2d,
     ReLU,
+    ReplicationPad2d,
     Sigmoid,
     Softmax,
     Tanh,

@@ -4,6 +4,7 @@ from math import prod, sqrt
 
 from ..autograd import Tensor
 from ..autograd.random import generator
+from ..ops.inplace import is_borrowed
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
@@ -27,7 +28,7 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
 
 
 def _fill(tensor: Tensor, values: object) -> Tensor:
-    if tensor._is_view and not tensor.requires_grad:
+    if is_borrowed(tensor):
         raise RuntimeError("an initialiser needs the parameter itself, not a slice, reshape or detach() of it")
     return tensor.assign(values)
 

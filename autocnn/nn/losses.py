@@ -24,8 +24,8 @@ class Loss(Module):
         for name, value in (defaults | options).items():
             self.register_buffer(name, value) if name.endswith("weight") else setattr(self, name, value)
 
-    def forward(self, output: Any, target: Any) -> Tensor:
-        return type(self).function(output, target, **{name: getattr(self, name) for name in self._options})
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return type(self).function(input, target, **{name: getattr(self, name) for name in self._options})
 
 
 class CrossEntropyLoss(Loss):

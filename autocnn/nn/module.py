@@ -9,6 +9,7 @@ import numpy as np
 
 from ..autograd import Tensor, as_tensor, state, tensor
 from ..autograd.hooks import Hook
+from .hooks import BackwardHook
 
 
 class Parameter(Tensor):
@@ -24,12 +25,16 @@ class Mismatch(NamedTuple):
     unexpected_keys: list[str]
 
 
+def _no_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError(f"{type(self).__name__} cannot be called, since it defines no forward method")
+
+
 class Module:
     """Set parameters and other modules as attributes, and define `forward`."""
 
     edits: ClassVar[int] = 0  # counts changes to any module, which may outdate a recorded step
     training = True
-    forward: Callable[..., Any]
+    forward: Callable[..., Any] = _no_forward
     _buffers: Mapping[str, bool] = {}  # name -> whether the state dict holds it
     _pre_hooks: Sequence[Hook] = ()
     _hooks: Sequence[Hook] = ()
@@ -43,6 +48,10 @@ class Module:
         Module.edits += 1
         if isinstance(value, Parameter) and value.name is None:
             value.name = f"{type(self).__name__}.{name}"
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        self._buffers = {key: kept for key, kept in self._buffers.items() if key != name}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if state.observer:
@@ -69,6 +78,10 @@ class Module:
         """Call `function(module, inputs, output)` after `forward`; a result other than None replaces the output."""
         return Hook(vars(self).setdefault("_hooks", []), function)
 
+    def register_full_backward_hook(self, function: Callable[..., Any]) -> Hook:
+        """Call `function(module, (dx,), (dy,))` during backward; a tuple that it returns replaces `(dx,)`."""
+        return BackwardHook(self, function)
+
     def register_buffer(self, name: str, value: Any, persistent: bool = True) -> None:
         """Keep a tensor that is not trained but is converted and, if persistent, saved with the module."""
         self._buffers = {**self._buffers, name: persistent}
@@ -80,7 +93,16 @@ class Module:
     def add_module(self, name: str, module: Module) -> None:
         if not isinstance(module, Module):
             raise TypeError(f"expected a module such as nn.ReLU(), not {module!r}")
+        if not name or "." in name or hasattr(type(self), name):
+            raise KeyError(f"{name!r} cannot name a module: it is empty, holds a dot or is taken by a method")
         setattr(self, name, module)
+
+    def get_submodule(self, target: str) -> Module:
+        """The module at a dotted path, such as "features.0"."""
+        modules = dict(self._walk())
+        if target not in modules:
+            raise AttributeError(f"{type(self).__name__} has no module {target!r}")
+        return modules[target]
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return ((name, value) for name, value in vars(self).items() if isinstance(value, Module))
@@ -91,18 +113,18 @@ class Module:
             yield from child._walk(f"{path}.{name}" if path else name)
 
     def _tensors(
-        self, wanted: Callable[[Module, str, Tensor], bool], recurse: bool = True
+        self, wanted: Callable[[Module, str, Tensor], bool], prefix: str = "", recurse: bool = True
     ) -> Iterator[tuple[str, Any]]:
-        for path, module in self._walk() if recurse else [("", self)]:
-            for name, value in vars(module).items():
+        for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
+            for name, value in sorted(vars(module).items(), key=lambda item: not isinstance(item[1], Parameter)):
                 if isinstance(value, Tensor) and wanted(module, name, value):
                     yield f"{path}.{name}" if path else name, value
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         return _once_each(self._walk())
 
-    def named_parameters(self, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
-        found = dict(_once_each(self._tensors(lambda module, name, t: isinstance(t, Parameter), recurse)))
+    def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
+        found = dict(_once_each(self._tensors(_is_parameter, prefix, recurse)))
         if recurse:
             self._refuse_stray_parameters(set(found.values()))
         return iter(found.items())
@@ -111,16 +133,14 @@ class Module:
         """Layers kept in a plain list would run but never be trained or saved."""
         for _, module in self._walk():
             for name, value in vars(module).items():
-                for item in value.values() if type(value) is dict else value if type(value) in (list, tuple) else ():
-                    held = item.parameters() if isinstance(item, Module) else [item]
-                    if any(isinstance(p, Parameter) and p not in known for p in held):
-                        raise TypeError(
-                            f"{type(module).__name__}.{name} keeps parameters in a plain {type(value).__name__}, "
-                            "where they would not be trained or saved; use nn.ModuleList or attributes"
-                        )
+                if isinstance(value, _PLAIN) and any(p.requires_grad and p not in known for p in _held_by(value)):
+                    raise TypeError(
+                        f"{type(module).__name__}.{name} keeps parameters in a plain {type(value).__name__}, where "
+                        "they would not be trained or saved; use nn.ModuleList, nn.ModuleDict or nn.ParameterList"
+                    )
 
-    def named_buffers(self, recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        return _once_each(self._tensors(lambda module, name, t: name in module._buffers, recurse))
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        return _once_each(self._tensors(lambda module, name, t: name in module._buffers, prefix, recurse))
 
     def children(self) -> Iterator[Module]:
         return (module for _, module in _once_each(self.named_children()))
@@ -129,10 +149,10 @@ class Module:
         return (module for _, module in self.named_modules())
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        return (parameter for _, parameter in self.named_parameters(recurse))
+        return (parameter for _, parameter in self.named_parameters("", recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        return (buffer for _, buffer in self.named_buffers(recurse))
+        return (buffer for _, buffer in self.named_buffers("", recurse))
 
     def _saved(self) -> dict[str, Tensor]:
         return dict(self._tensors(lambda module, name, t: module._buffers.get(name, isinstance(t, Parameter))))
@@ -191,7 +211,10 @@ class Module:
         """Move to a device, or convert the floating-point parameters and buffers to a dtype."""
         for t in (*self.parameters(), *self.buffers()):
             if t.dtype.kind == "f":
-                t._array = t.detach().to(*args, **kwargs)._array
+                converted = t.detach().to(*args, **kwargs)
+                if converted.dtype.kind != "f":
+                    raise TypeError(f"a module converts to floating-point dtypes only, not to {converted.dtype}")
+                t._array = converted._array if converted.dtype != t.dtype else t._array
                 t.grad = t.grad
         Module.edits += 1
         return self
@@ -205,6 +228,9 @@ class Module:
     def cpu(self) -> Self:
         return self
 
+    def cuda(self) -> Self:
+        return self.to("cuda")
+
     def extra_repr(self) -> str:
         """The settings shown in `repr`: by default, the public attributes that are plain values."""
         plain = {name: value for name, value in vars(self).items() if isinstance(value, int | float | str | tuple)}
@@ -213,6 +239,23 @@ class Module:
     def __repr__(self) -> str:
         children = "".join(f"\n({name}): {child!r}" for name, child in self.named_children()).replace("\n", "\n  ")
         return f"{type(self).__name__}({self.extra_repr()}{children}{children and chr(10)})"
+
+
+_PLAIN = list, tuple, dict
+
+
+def _is_parameter(module: Module, name: str, t: Tensor) -> bool:
+    return isinstance(t, Parameter)
+
+
+def _held_by(container: Any) -> Iterator[Parameter]:
+    for item in container.values() if isinstance(container, dict) else container:
+        if isinstance(item, Parameter):
+            yield item
+        elif isinstance(item, Module):
+            yield from (p for _, p in item._tensors(_is_parameter))
+        elif isinstance(item, _PLAIN):
+            yield from _held_by(item)
 
 
 def _once_each(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, dataclass_transform
 
 from ..autograd import Tensor, as_tensor
+from ..ops.activation import check_probability
 from ..ops.shape import flatten
 from . import functional as F
 from .module import Module
@@ -77,6 +78,9 @@ class Dropout(_Settings):
     p: float = 0.5
     inplace: bool = False
 
+    def __post_init__(self) -> None:
+        check_probability(self.p)
+
     def forward(self, x: Any) -> Tensor:
         return F.dropout(x, self.p, self.training)
 
@@ -84,6 +88,9 @@ class Dropout(_Settings):
 class Dropout2d(_Settings):
     p: float = 0.5
     inplace: bool = False
+
+    def __post_init__(self) -> None:
+        check_probability(self.p)
 
     def forward(self, x: Any) -> Tensor:
         return F.dropout2d(x, self.p, self.training)
@@ -131,13 +138,26 @@ class AdaptiveAvgPool2d(_Settings):
 class ConstantPad2d(_Settings):
     padding: Any
     value: float = 0.0
+    _mode = "constant"
 
     def forward(self, x: Any) -> Tensor:
-        return F.pad(x, (self.padding,) * 4 if isinstance(self.padding, int) else self.padding, value=self.value)
+        return F.pad(x, (self.padding,) * 4 if isinstance(self.padding, int) else self.padding, self._mode, self.value)
 
 
 class ZeroPad2d(ConstantPad2d):
     pass
+
+
+class ReflectionPad2d(ConstantPad2d):
+    _mode = "reflect"
+
+
+class ReplicationPad2d(ConstantPad2d):
+    _mode = "replicate"
+
+
+class CircularPad2d(ConstantPad2d):
+    _mode = "circular"
 
 
 MeanPool2d = AvgPool2d

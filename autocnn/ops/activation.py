@@ -81,62 +81,66 @@ class LogSoftmax(Op):
         return dy - exp(y) * dy.sum(axis=self.axis, keepdims=True)
 
 
-def tanh(x: Any) -> Tensor:
-    return Tanh()(floating(x))
+def tanh(input: Any) -> Tensor:
+    return Tanh()(floating(input))
 
 
-def sigmoid(x: Any) -> Tensor:
-    return Sigmoid()(floating(x))
+def sigmoid(input: Any) -> Tensor:
+    return Sigmoid()(floating(input))
 
 
 def _refuse_inplace(name: str) -> None:
     raise ValueError(f"{name}(x, inplace=True) would not change x here; write x = F.{name}(x)")
 
 
-def relu(x: Any, inplace: bool = False) -> Tensor:
+def relu(input: Any, inplace: bool = False) -> Tensor:
     if inplace:
         _refuse_inplace("relu")
-    return ReLU()(floating(x))
+    return ReLU()(floating(input))
 
 
-def leaky_relu(x: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     if inplace:
         _refuse_inplace("leaky_relu")
-    x = floating(x)
+    x = floating(input)
     return where(x > 0, x, x * negative_slope)
 
 
-def log_softmax(x: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
+def log_softmax(input: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
-    x, axis = floating(x), dim if axis is None else axis
+    x, axis = floating(input), dim if axis is None else axis
     if axis is None and x.ndim > 2:
         raise ValueError(f"softmax of shape {x.shape} needs the axis of the classes, such as dim=1")
     return LogSoftmax(-1 if axis is None else axis)(x)
 
 
-def softmax(x: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
+def softmax(input: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
     """Probabilities along one axis; for a vector or a matrix the last by default."""
-    return exp(log_softmax(x, dim, axis=axis))
+    return exp(log_softmax(input, dim, axis=axis))
 
 
-def _drop(name: str, x: Any, p: float, training: bool, inplace: bool, shared_axes: int) -> Tensor:
-    if inplace:
-        _refuse_inplace(name)
+def check_probability(p: float) -> None:
     if not 0 <= p <= 1:
         raise ValueError(f"the dropout probability must be between 0 and 1, not {p}")
+
+
+def _drop(name: str, x: Any, p: float, training: bool, inplace: bool, whole_maps: bool) -> Tensor:
+    if inplace:
+        _refuse_inplace(name)
+    check_probability(p)
     x = floating(x)
-    if x.ndim < shared_axes:
+    if whole_maps and x.ndim < 2:
         raise ValueError(f"{name} needs maps of shape (N, C, H, W), not {x.shape}")
     if not training or p == 0:
         return x
-    return x * DropoutMask(x.shape[: x.ndim - shared_axes] + (1,) * shared_axes, x.dtype, p)()
+    return x * DropoutMask(x.shape[:2] + (1,) * (x.ndim - 2) if whole_maps else x.shape, x.dtype, p)()
 
 
-def dropout(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each entry with probability `p`, and scale the others to keep the mean."""
-    return _drop("dropout", x, p, training, inplace, 0)
+    return _drop("dropout", input, p, training, inplace, False)
 
 
-def dropout2d(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Dropout of whole maps."""
-    return _drop("dropout2d", x, p, training, inplace, 2)
+def dropout2d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole maps: one draw for each sample and channel of (N, C, ...)."""
+    return _drop("dropout2d", input, p, training, inplace, True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import NOTHING, Op, Tensor, as_tensor, state, tensor
+from ..autograd import NOTHING, Op, Tensor, state, tensor
 from ..kernels import reference
 
 FLOAT32 = np.dtype(np.float32)
@@ -31,8 +31,8 @@ class Formula(Constant):
 
 def floating(x: Any) -> Tensor:
     """`x` as a Tensor of floats; integers become float32."""
-    if type(x) is not Tensor:
-        x = as_tensor(x)
+    if not isinstance(x, Tensor):
+        x = tensor(x)
     return x if x._array.dtype.kind == "f" else x.astype(FLOAT32)
 
 
@@ -45,14 +45,17 @@ def cast(x: Any, dtype: np.dtype) -> Tensor:
 
 def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
     """The operands as Tensors of one dtype. Scalars, lists and integers never widen a float."""
-    typed = [x.dtype for x in operands if isinstance(x, Tensor | np.ndarray)]
-    floats = [dtype for dtype in typed if dtype.kind == "f"]
-    if floats:
-        dtype = max(floats)
-    else:
-        loose = [x for x in operands if not isinstance(x, Tensor | np.ndarray)]
+    typed, loose, dtype = [], [], None
+    for x in operands:
+        if x is None:
+            raise TypeError("an operand is None; is it the .grad of a tensor that backward has not reached?")
+        if isinstance(x, Tensor) or (isinstance(x, np.ndarray) and x.ndim):
+            typed.append(x.dtype)
+            if x.dtype.kind == "f" and (dtype is None or x.dtype > dtype):
+                dtype = np.dtype(x.dtype.type)
+        else:
+            loose.append(x)
+    if dtype is None:
         dtype = np.result_type(*typed, *(x if isinstance(x, int | float) else np.asarray(x) for x in loose))
         dtype = FLOAT32 if to_float or dtype.kind == "f" else dtype
-    if any(x is None for x in operands):
-        raise TypeError("an operand is None; is it the .grad of a tensor that backward has not reached?")
     return [cast(x, dtype) for x in operands]

@@ -68,7 +68,7 @@ def hashable(argument: Any) -> Any:
 def _check(name: str, x: Shape, w: Shape, groups: int, transposed: bool) -> None:
     if len(w) != 4 or len(x) != 4 or 0 in w:
         problem = "it needs an input (N, C, H, W) and a weight of four axes; x[:, None] adds a channel axis"
-    elif type(groups) is not int or groups < 1 or w[0] % groups:
+    elif not hasattr(groups, "__index__") or groups < 1 or w[0] % groups:
         problem = f"groups={groups} must be a positive integer that divides {w[0]}"
     elif x[1] != (channels := w[0] if transposed else w[1] * groups):
         mend = "it looks like NHWC, so pass x.transpose(0, 3, 1, 2)" if x[3] == channels else f"use in_channels={x[1]}"
@@ -79,12 +79,12 @@ def _check(name: str, x: Shape, w: Shape, groups: int, transposed: bool) -> None
 
 
 def conv2d(
-    x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
 ) -> Tensor:
     """Cross-correlate (N, C, H, W) maps with (out, C / groups, rows, columns) kernels."""
     weight = floating(weight)
     w = weight._array
-    x = cast(x, w.dtype)
+    x = cast(input, w.dtype)
     shape = x._array.shape
     if len(shape) == 3 and w.ndim == 4 and shape[0] == w.shape[1] * groups:
         return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
@@ -97,7 +97,7 @@ def conv2d(
 
 
 def conv_transpose2d(
-    x: Any,
+    input: Any,
     weight: Any,
     bias: Any = None,
     stride: Any = 1,
@@ -108,7 +108,7 @@ def conv_transpose2d(
 ) -> Tensor:
     """The transpose of `conv2d`; the weight is (C, out / groups, rows, columns)."""
     weight = floating(weight)
-    x = cast(x, weight.dtype)
+    x = cast(input, weight.dtype)
     if x.ndim == 3 and x.shape[:1] == weight.shape[:1]:
         return conv_transpose2d(x[None], weight, bias, stride, padding, output_padding, groups, dilation)[0]
     _check("conv_transpose2d", x.shape, weight.shape, groups, True)

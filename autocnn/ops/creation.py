@@ -73,8 +73,10 @@ def arange(*bounds: Any, dtype: Any = None, **options: Any) -> Tensor:
     return tensor(values, dtype or (FLOAT32 if values.dtype.kind == "f" else None), **options)
 
 
-def linspace(start: float, stop: float, num: int = 50, dtype: Any = None, **options: Any) -> Tensor:
-    return tensor(np.linspace(start, stop, num), dtype or FLOAT32, **options)
+def linspace(
+    start: float, stop: float, num: int = 50, dtype: Any = None, *, steps: int | None = None, **options: Any
+) -> Tensor:
+    return tensor(np.linspace(start, stop, num if steps is None else steps), dtype or FLOAT32, **options)
 
 
 def _draw(
@@ -95,7 +97,7 @@ def rand(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     return _draw("random", sizes(shape), dtype, dtype=dtype, **options)  # drawn at its own width: never rounds to 1
 
 
-def randint(low: int, high: Any = None, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+def randint(low: int = 0, high: Any = None, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
     if size is None and isinstance(high, tuple | list):
         high, size = None, high
     return _draw("integers", low, high, size, dtype=dtype or np.int64, **options)

@@ -7,14 +7,17 @@ import numpy as np
 
 from ..autograd import Tensor, enable_grad, grad, tensor
 from .base import floating
-from .creation import zeros_like
+from .creation import zeros, zeros_like
 from .shape import stack
 
 
 def _call(function: Callable[..., Tensor], inputs: Any, create_graph: bool) -> tuple[Tensor, list[Tensor]]:
     given = map(floating, inputs if isinstance(inputs, tuple) else (inputs,))
     own = [x.clone() if create_graph and x.requires_grad else x.detach().requires_grad_() for x in given]
-    return function(*own), own
+    output = function(*own)
+    if not isinstance(output, Tensor):
+        raise TypeError(f"the function must return one Tensor, not a {type(output).__name__}; ac.stack joins several")
+    return output, own
 
 
 def _pull_back(output: Tensor, inputs: list[Tensor], dy: Any, create_graph: bool) -> list[Tensor]:
@@ -40,5 +43,6 @@ def jacobian(function: Callable[..., Tensor], inputs: Any, create_graph: bool = 
     output, own = _call(function, inputs, create_graph)
     entries = np.arange(output.size).reshape(output.shape)
     rows = [_pull_back(output, own, tensor(entries == entry), create_graph) for entry in range(output.size)]
-    result = tuple(stack(column).reshape(output.shape + x.shape) for x, column in zip(own, zip(*rows)))
+    blocks = [stack([row[i] for row in rows]) if rows else zeros(0, dtype=x.dtype) for i, x in enumerate(own)]
+    result = tuple(block.reshape(output.shape + x.shape) for x, block in zip(own, blocks))
     return result if isinstance(inputs, tuple) else result[0]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,19 @@ class Power(Op):
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor, y: Tensor) -> Tensor:
         if wanted:
             return dy * y * log(where(a == 0, 1, a))
-        return dy * b * a ** where(b == 0, 1, b - 1)  # 0 ** -1 would spoil the zero
+        flat = (b == 0) & (a == 0) if b.requires_grad else b == 0  # a plain exponent stays a scalar, which is faster
+        return dy * b * a ** where(flat, 1, b - 1)  # 0 ** -1 would spoil the zero
+
+
+@dataclass(frozen=True, slots=True)
+class Remainder(Op):
+    """y = a - floor(a / b) * b, so da = dy and db = -dy * floor(a / b)."""
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return a % b
+
+    def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return -dy * floor_divide(a, b) if wanted else dy
 
 
 @dataclass(frozen=True, slots=True)
@@ -253,7 +266,7 @@ def _binary(name: str, op: Op, to_float: bool = False) -> Callable[..., Tensor]:
 
 add, subtract, multiply = _binary("add", Add()), _binary("subtract", Subtract()), _binary("multiply", Multiply())
 divide, power = _binary("divide", Divide(), to_float=True), _binary("power", Power())
-maximum = _binary("maximum", Maximum())
+maximum, remainder = _binary("maximum", Maximum()), _binary("remainder", Remainder())
 exp, log, log1p = _unary("exp", Exp()), _unary("log", Log()), _unary("log1p", Log1p())
 sqrt, sin, cos = _unary("sqrt", Sqrt()), _unary("sin", Sin()), _unary("cos", Cos())
 negative, absolute = _unary("negative", Negative(), as_tensor), _unary("absolute", Abs(), as_tensor)
@@ -271,9 +284,16 @@ bitwise_and, bitwise_or, bitwise_xor, logical_and, logical_or, floor_divide = (
 )
 
 
-def remainder(a: Any, b: Any) -> Tensor:
-    a, b = promote(a, b)
-    return a - floor_divide(a, b) * b
+def log2(x: Any) -> Tensor:
+    return log(x) / math.log(2)
+
+
+def log10(x: Any) -> Tensor:
+    return log(x) / math.log(10)
+
+
+def round(x: Any, decimals: int = 0) -> Tensor:
+    return Step(partial(np.round, decimals=decimals))(x) if decimals else Step(np.round)(x)
 
 
 def square(x: Any) -> Tensor:
@@ -287,7 +307,7 @@ def minimum(a: Any, b: Any) -> Tensor:
 
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:
-    return Where()(as_tensor(condition).astype(bool), *promote(a, b))
+    return Where()(as_tensor(condition, bool), *promote(a, b))
 
 
 def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:

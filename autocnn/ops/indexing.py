@@ -1,6 +1,7 @@
 """NumPy's indexing. Arrays in a key are inputs of the op, so they are copied and a replay reads them afresh."""
 
 from dataclasses import dataclass
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -54,16 +55,33 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     parts, indices = [], []
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, Tensor | np.ndarray | list | tuple | range):
-            indices.append(as_tensor(part, None if np.size(part) or hasattr(part, "dtype") else np.intp))
+            indices.append(as_tensor(part, None if hasattr(part, "dtype") or np.size(part) else np.intp))
             part = ARRAY
+        elif type(part) is slice and Tensor in (type(part.start), type(part.stop), type(part.step)):
+            part = slice(*(None if bound is None else index(bound) for bound in (part.start, part.stop, part.step)))
         parts.append(part)
-    return Index(tuple(parts))(x, *indices)
+    result = Index(tuple(parts))(x, *indices)
+    if indices and any(t.ndim for t in indices):
+        result._base = None  # a copy in NumPy and PyTorch too
+    return result
 
 
-def take_along_axis(x: Any, indices: Any, axis: int = -1) -> Tensor:
+def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
     x, indices = as_tensor(x), as_tensor(indices)
+    if axis is None:
+        x, axis = x.ravel(), 0
     if indices.ndim != x.ndim:
         raise ValueError(f"indices of shape {indices.shape} need as many axes as the tensor of shape {x.shape}")
     key: list[Any] = list(np.indices(x.shape, sparse=True))
     key[normalize_axis_index(axis, x.ndim)] = indices
+    return getitem(x, tuple(key))
+
+
+def gather(x: Any, dim: int, index: Any) -> Tensor:
+    """PyTorch's `gather`: `take_along_axis`, but the index is not broadcast over the other axes."""
+    x, index = as_tensor(x), as_tensor(index)
+    if index.ndim != x.ndim:
+        raise ValueError(f"an index of shape {index.shape} needs as many axes as the tensor of shape {x.shape}")
+    key: list[Any] = list(np.indices(index.shape, sparse=True))
+    key[normalize_axis_index(dim, x.ndim)] = index
     return getitem(x, tuple(key))

@@ -1,9 +1,10 @@
 """The spellings of a change in place. All go through `Tensor.assign`, and none is lost without an error."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
-from ..autograd import Tensor, as_tensor, state
+from ..autograd import Tensor, as_tensor, no_grad, state
 from .base import cast
 from .creation import rand_like, randn_like
 from .elementwise import add, clip, divide, multiply, power, subtract
@@ -17,45 +18,73 @@ class _Data(Tensor):
 
     def __init__(self, owner: Tensor) -> None:
         super().__init__(Detach()(owner)._array)
-        self._owner = owner
+        self._owner, self._base = owner, weakref.ref(owner._origin())
 
     def assign(self, value: Any) -> Tensor:
         self._array = Detach()(self._owner.assign(value))._array
         return self
 
 
-def _is_borrowed(t: Tensor) -> bool:
-    return t._is_view and not t._requires_grad
+def _set_data(t: Tensor, value: Any) -> None:
+    value = as_tensor(value, t.dtype)
+    if value.shape != t.shape:
+        raise ValueError(f"data of shape {value.shape} does not fit {t.describe()}; make a new tensor or Parameter")
+    t.assign(value)
 
 
-def _change(t: Tensor, values: Callable[[], Any], *operands: Any) -> Tensor:
-    if _is_borrowed(t):
+def is_borrowed(t: Tensor) -> bool:
+    """Whether NumPy and PyTorch would pass a change of `t` on to another tensor."""
+    t = t._owner if isinstance(t, _Data) else t
+    return t._origin() is not t and not t._requires_grad
+
+
+def _change(t: Tensor, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
+    if is_borrowed(t):
         raise RuntimeError(
             "this tensor is a slice, reshape or detach() of another, which a change in place would not reach; "
             "write t.assign(...) or t[key] = ... on the original, or clone() this one first"
         )
-    if state.grad_enabled and any(isinstance(x, Tensor) and x._requires_grad for x in (t, *operands)):
+    if isinstance(t, _Data):  # which is outside the graph, and may have been kept while its owner changed
+        with no_grad():
+            return t.assign(function(t._owner, *args, **kwargs))
+    if state.grad_enabled and any(isinstance(x, Tensor) and x._requires_grad for x in (t, *args, *kwargs.values())):
         raise RuntimeError(
             "a change in place is not recorded; wrap it in `with ac.no_grad():`, "
             "or compute a new tensor (y = y + x, ac.where, ac.concatenate)"
         )
-    return t.assign(values())
+    return t.assign(function(t, *args, **kwargs))
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    return lambda t, *args, **kwargs: _change(t, lambda: function(t, *args, **kwargs), *args)
+    return lambda t, *args, **kwargs: _change(t, function, *args, **kwargs)
+
+
+def _arithmetic(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def checked(t: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result = function(t, *args, **kwargs)
+        if result.dtype.kind == "f" and t.dtype.kind != "f":
+            raise TypeError(f"a {result.dtype} result does not fit in a tensor of {t.dtype}; compute a new tensor")
+        return result
+
+    return _method(checked)
 
 
 def _augmented(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def operator(t: Tensor, other: Any) -> Tensor:
-        is_own_leaf = t._node is None and not _is_borrowed(t)
-        if is_own_leaf and (t._requires_grad or not state.grad_enabled or isinstance(t, _Data)):
-            result = function(t, other)
-            if t._requires_grad or (result.shape == t.shape and result.dtype.kind == t.dtype.kind):
-                return _change(t, lambda: result)
-        return function(t, other)
+        if isinstance(t, _Data):
+            return _arithmetic(function)(t, other)
+        result = function(t, other)
+        if t._node is None and not is_borrowed(t):
+            fits = result.shape == t.shape and result.dtype.kind == t.dtype.kind
+            if t._requires_grad or (fits and not state.grad_enabled):
+                return _change(t, lambda _: result)
+        return result
 
     return operator
+
+
+def _scaled(other: Any, alpha: float) -> Any:
+    return other if alpha == 1 else alpha * (other if isinstance(other, int | float) else as_tensor(other))
 
 
 def _with_item(t: Tensor, key: Any, value: Any) -> Tensor:
@@ -66,7 +95,7 @@ def _with_item(t: Tensor, key: Any, value: Any) -> Tensor:
 
 
 METHODS: dict[str, Any] = {
-    "data": property(_Data, Tensor.assign),  # type: ignore[arg-type]
+    "data": property(_Data, _set_data),  # type: ignore[arg-type]
     "__iadd__": _augmented(add),
     "__isub__": _augmented(subtract),
     "__imul__": _augmented(multiply),
@@ -76,11 +105,13 @@ METHODS: dict[str, Any] = {
     "zero_": _method(lambda t: 0),
     "fill_": _method(lambda t, value: value),
     "copy_": _method(lambda t, source: source),
-    "add_": _method(lambda t, other, alpha=1: t + alpha * as_tensor(other, t.dtype)),
-    "sub_": _method(lambda t, other, alpha=1: t - alpha * as_tensor(other, t.dtype)),
-    "mul_": _method(multiply),
-    "div_": _method(divide),
-    "clamp_": _method(clip),
-    "normal_": _method(lambda t, mean=0.0, std=1.0: mean + std * randn_like(t)),
-    "uniform_": _method(lambda t, a=0.0, b=1.0: a + (b - a) * rand_like(t)),
+    "add_": _arithmetic(lambda t, other, *, alpha=1: t + _scaled(other, alpha)),
+    "sub_": _arithmetic(lambda t, other, *, alpha=1: t - _scaled(other, alpha)),
+    "mul_": _arithmetic(multiply),
+    "div_": _arithmetic(divide),
+    "addcmul_": _arithmetic(lambda t, a, b, *, value=1: t + _scaled(multiply(a, b), value)),
+    "addcdiv_": _arithmetic(lambda t, a, b, *, value=1: t + _scaled(divide(a, b), value)),
+    "clamp_": _arithmetic(clip),
+    "normal_": _arithmetic(lambda t, mean=0.0, std=1.0: mean + std * randn_like(t)),
+    "uniform_": _arithmetic(lambda t, a=0.0, b=1.0: a + (b - a) * rand_like(t)),
 }

@@ -130,7 +130,7 @@ def _rows_and_targets(
 
 
 def cross_entropy(
-    logits: Any,
+    input: Any,
     target: Any,
     weight: Any = None,
     *,
@@ -140,7 +140,7 @@ def cross_entropy(
 ) -> Tensor:
     """Softmax and categorical cross-entropy in one, against class indices or rows of probabilities."""
     rows, targets, places = _rows_and_targets(
-        "cross_entropy", logits, target, weight, ignore_index, reduction, label_smoothing
+        "cross_entropy", input, target, weight, ignore_index, reduction, label_smoothing
     )
     return CrossEntropy(False)(rows, targets).reshape(places) if reduction == "none" else _SUMMED(rows, targets)
 
@@ -149,10 +149,10 @@ _SUMMED = CrossEntropy(True)
 
 
 def nll_loss(
-    log_p: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Tensor:
     """The negative log-likelihood of class indices, given log-probabilities."""
-    rows, targets, places = _rows_and_targets("nll_loss", log_p, target, weight, ignore_index, reduction, 0.0)
+    rows, targets, places = _rows_and_targets("nll_loss", input, target, weight, ignore_index, reduction, 0.0)
     terms = -targets * where((targets == 0) & Plain(np.isinf)(rows), 0, rows)
     return terms.sum(axis=1).reshape(places) if reduction == "none" else terms.sum()
 
@@ -168,35 +168,35 @@ def _paired(name: str, output: Any, target: Any) -> tuple[Tensor, Tensor]:
     return output, target
 
 
-def binary_cross_entropy(p: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
     """Cross-entropy of probabilities against targets in [0, 1]."""
-    return _reduce(BinaryCrossEntropy()(*_paired("binary_cross_entropy", p, target)), reduction, weight)
+    return _reduce(BinaryCrossEntropy()(*_paired("binary_cross_entropy", input, target)), reduction, weight)
 
 
 def binary_cross_entropy_with_logits(
-    logits: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
     """A sigmoid and binary cross-entropy in one, exact for large logits."""
-    logits, target = _paired("binary_cross_entropy_with_logits", logits, target)
+    logits, target = _paired("binary_cross_entropy_with_logits", input, target)
     positive = target if pos_weight is None else target * cast(pos_weight, target.dtype).broadcast_to(target.shape)
     return _reduce(positive * Softplus()(-logits) + (1 - target) * Softplus()(logits), reduction, weight)
 
 
-def mse_loss(output: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The mean squared error."""
-    output, target = _paired("mse_loss", output, target)
+    output, target = _paired("mse_loss", input, target)
     return _reduce(square(output - target), reduction)
 
 
-def l1_loss(output: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The mean absolute error."""
-    output, target = _paired("l1_loss", output, target)
+    output, target = _paired("l1_loss", input, target)
     return _reduce(absolute(output - target), reduction)
 
 
-def sum_squared_error(output: Any, target: Any, *, reduction: str = "sum") -> Tensor:
+def sum_squared_error(input: Any, target: Any, *, reduction: str = "sum") -> Tensor:
     """Half the sum of squared errors, whose gradient is output - target."""
-    output, target = _paired("sum_squared_error", output, target)
+    output, target = _paired("sum_squared_error", input, target)
     return _reduce(square(output - target), reduction) * 0.5
 
 

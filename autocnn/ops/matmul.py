@@ -59,9 +59,9 @@ def matmul(a: Any, b: Any) -> Tensor:
 
 
 def dot(a: Any, b: Any) -> Tensor:
-    if np.ndim(b) > 2:
-        raise TypeError("dot with more than two axes on the right is not supported; use ac.matmul")
     a, b = promote(a, b)
+    if b.ndim > 2 and a.ndim:
+        raise TypeError("dot with more than two axes on the right is not supported; use ac.matmul")
     return a * b if 0 in (a.ndim, b.ndim) else matmul(a, b)
 
 
@@ -80,11 +80,11 @@ def with_bias(name: str, bias: Any, size: int, dtype: np.dtype) -> tuple[Tensor,
     return (bias,)
 
 
-def linear(x: Any, weight: Any, bias: Any = None) -> Tensor:
+def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """x @ weight.T + bias, over the last axis of x."""
     weight = floating(weight)
     w = weight._array
-    x = cast(x, w.dtype)
+    x = cast(input, w.dtype)
     shape = x._array.shape
     if w.ndim != 2 or shape[-1:] != w.shape[1:]:
         mend = "flatten the maps first" if len(shape) > 2 else f"the layer needs in_features={prod(shape[-1:])}"

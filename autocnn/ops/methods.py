@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, backward, tensor
+from ..autograd import Tensor, as_tensor, backward, tensor
 from ..autograd.tensor import check_device
-from . import activation, elementwise, indexing, inplace, matmul, protocols, reduce, shape
+from . import activation, creation, elementwise, hints, indexing, inplace, matmul, protocols, reduce, shape
 
 
 class _Size(int):
@@ -27,16 +27,13 @@ def _size(t: Tensor) -> int:
 
 
 def _transpose(t: Tensor, *axes: Any) -> Tensor:
-    if len(axes) == 2 and (t.ndim != 2 or [axis % 2 for axis in axes] != [1, 0]):
+    if len(axes) == 2 and t.ndim != 2:  # too few for NumPy, so PyTorch's swap is meant
+        return shape.swapaxes(t, *axes)
+    if len(axes) == 2 and [axis % 2 for axis in axes] != [1, 0]:
         raise TypeError(
-            f"transpose{axes} swaps two axes in PyTorch but lists all axes in NumPy; "
-            f"write t.swapaxes{axes}, t.T or t.transpose((...all axes...))"
+            f"transpose{axes} swaps a matrix's axes in PyTorch but keeps them in NumPy; write t.T or t.swapaxes{axes}"
         )
     return shape.transpose(t, None if not axes or axes[0] is None else shape.sizes(axes))
-
-
-def _squeeze(t: Tensor, axis: Any = None, dim: int | None = None) -> Tensor:
-    return t if dim is not None and t.shape[dim] != 1 else shape.squeeze(t, dim if axis is None else axis)
 
 
 def _expand(t: Tensor, *sizes: Any) -> Tensor:
@@ -46,11 +43,11 @@ def _expand(t: Tensor, *sizes: Any) -> Tensor:
 
 def _to(t: Tensor, target: Any = None, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Tensor:
     """Move to a device, convert to a dtype, or both."""
-    if isinstance(target, str) and not target.startswith(("float", "int")):
+    if isinstance(target, str) and target not in np.sctypeDict:
         device, target = target, None
     check_device(device)
     dtype = dtype if target is None else target.dtype if isinstance(target, Tensor) else target
-    return t if dtype is None else t.astype(dtype)
+    return as_tensor(t, dtype)
 
 
 def _requires_grad(t: Tensor, requires_grad: bool = True) -> Tensor:
@@ -71,15 +68,8 @@ def _rebuild(kind: type[Tensor], array: Any, requires_grad: bool, name: str | No
 
 def _reduce(t: Tensor) -> tuple[Any, ...]:
     """Copying or pickling keeps the values and leaves the graph behind."""
-    kind = type(t) if t._requires_grad or hasattr(t, "__dict__") else Tensor
-    return _rebuild, (kind, t._read(), t._requires_grad, t.name)
-
-
-def _ambiguous(message: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(message)
-
-    return refuse
+    kind = Tensor if isinstance(t, inplace._Data) else type(t)
+    return _rebuild, (kind, t._read(), t._requires_grad and t.is_leaf, t.name)
 
 
 def _reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -103,10 +93,11 @@ _COMPARISONS = {
 }  # fmt: skip
 _NAMESAKES = {
     activation: "tanh sigmoid relu softmax log_softmax",
-    elementwise: "add exp log log1p sqrt square sin cos sign floor ceil clip isnan isinf isfinite",
+    elementwise: "add exp log log1p log2 log10 sqrt square sin cos sign floor ceil round clip isnan isinf isfinite",
     matmul: "matmul dot",
-    reduce: "sum mean var std norm logsumexp max min amax amin argmax argmin any all",
-    shape: "astype flatten swapaxes moveaxis broadcast_to flip",
+    reduce: "sum cumsum mean var std norm logsumexp max min amax amin argmax argmin argsort topk any all",
+    shape: "astype flatten squeeze swapaxes moveaxis broadcast_to flip roll chunk",
+    indexing: "gather",
 }
 _METHODS: dict[str, Any] = {
     **{f"__{name}__": function for name, function in _BINARY.items()},
@@ -115,6 +106,7 @@ _METHODS: dict[str, Any] = {
     **_COMPARISONS,
     **{name: getattr(module, name) for module, names in _NAMESAKES.items() for name in names.split()},
     **inplace.METHODS,
+    **hints.METHODS,
     "__neg__": elementwise.negative,
     "__pos__": lambda t: t,
     "__abs__": elementwise.absolute,
@@ -138,19 +130,13 @@ _METHODS: dict[str, Any] = {
     "T": property(shape.transpose),
     "mT": property(lambda t: shape.swapaxes(t, -1, -2)),
     "abs": elementwise.absolute,
-    "round": elementwise.rint,
     "reshape": lambda t, *sizes: shape.reshape(t, shape.sizes(sizes)),
     "ravel": lambda t: shape.flatten(t),
     "transpose": _transpose,
-    "squeeze": _squeeze,
     "detach": lambda t: shape.Detach()(t),
     "copy": lambda t: shape.Cast(t.dtype)(t),
     "tolist": lambda t: t._read().tolist(),
     "to": _to,
-    "repeat": _ambiguous(
-        "repeat tiles in PyTorch but repeats entries in NumPy; write ac.tile(t, ...) or ac.repeat(t, ...)"
-    ),
-    "split": _ambiguous("split takes sizes in PyTorch but cuts in NumPy; write ac.split(t, sections, axis=...)"),
     # PyTorch's spellings, where they can mean nothing else
     "clone": lambda t: t.copy(),
     "view": lambda t, *sizes: t.reshape(*sizes),
@@ -159,11 +145,18 @@ _METHODS: dict[str, Any] = {
     "expand_as": lambda t, other: t.broadcast_to(other.shape),
     "permute": lambda t, *axes: shape.transpose(t, shape.sizes(axes)),
     "unsqueeze": lambda t, dim: shape.expand_dims(t, dim),
-    "gather": lambda t, dim, index: indexing.take_along_axis(
-        t[tuple(slice(None if axis == dim % t.ndim else size) for axis, size in enumerate(np.shape(index)))], index, dim
+    "unbind": lambda t, dim=0: tuple(shape.moveaxis(t, dim, 0)),
+    "tile": lambda t, *reps: shape.tile(t, shape.sizes(reps)),
+    "repeat_interleave": lambda t, repeats, dim=None: shape.repeat(t, repeats, dim),
+    "masked_fill": lambda t, mask, value: elementwise.where(
+        as_tensor(mask).broadcast_to(t.shape), as_tensor(value, t.dtype), t
     ),
-    "masked_fill": lambda t, mask, value: elementwise.where(mask, value, t),
     "new_tensor": lambda t, data: tensor(data, t.dtype),
+    "new_zeros": lambda t, *sizes: creation.zeros(*sizes, dtype=t.dtype),
+    "new_ones": lambda t, *sizes: creation.ones(*sizes, dtype=t.dtype),
+    "type_as": lambda t, other: as_tensor(t, other.dtype),
+    "neg": elementwise.negative,
+    "bmm": matmul.matmul,
     "t": lambda t: t if t.ndim < 2 else shape.transpose(t, (1, 0)),
     "clamp": elementwise.clip,
     "sub": elementwise.subtract,
@@ -171,14 +164,17 @@ _METHODS: dict[str, Any] = {
     "div": elementwise.divide,
     "pow": elementwise.power,
     "mm": matmul.matmul,
-    "float": lambda t: t.astype(np.float32),
-    "double": lambda t: t.astype(np.float64),
-    "long": lambda t: t.astype(np.int64),
-    "int": lambda t: t.astype(np.int32),
-    "bool": lambda t: t.astype(np.bool_),
+    "float": lambda t: as_tensor(t, np.float32),
+    "double": lambda t: as_tensor(t, np.float64),
+    "long": lambda t: as_tensor(t, np.int64),
+    "int": lambda t: as_tensor(t, np.int32),
+    "bool": lambda t: as_tensor(t, np.bool_),
     "numel": lambda t: t._array.size,
     "dim": lambda t: t.ndim,
+    "is_floating_point": lambda t: t.dtype.kind == "f",
+    "grad_fn": property(lambda t: t._node and t._node.op),
     "cpu": lambda t: t,
+    "cuda": lambda t, *_: t.to("cuda"),
     "contiguous": lambda t: t,
     "requires_grad_": _requires_grad,
 }

@@ -65,7 +65,7 @@ class RunningAverage(Constant):
 
 
 def batch_norm(
-    x: Any,
+    input: Any,
     running_mean: Any,
     running_var: Any,
     weight: Any = None,
@@ -76,11 +76,12 @@ def batch_norm(
 ) -> Tensor:
     """Normalise each channel: in training by the batch, which also moves the running statistics; else by those."""
     given = [t for t in (weight, running_mean) if t is not None]
-    x = cast(x, floating(given[0]).dtype) if given else floating(x)
+    x = cast(input, floating(given[0]).dtype) if given else floating(input)
     shape, dtype = x.shape, x.dtype
     for t in running_mean, running_var, weight, bias:
-        if len(shape) < 2 or (t is not None and np.shape(t) != shape[1:2]):
-            raise ValueError(f"batch_norm: an input of shape {shape} is not (N, C, ...) for C in {np.shape(t)}")
+        found = t._array.shape if isinstance(t, Tensor) else shape[1:2] if t is None else np.shape(t)
+        if len(shape) < 2 or found != shape[1:2]:
+            raise ValueError(f"batch_norm: an input of shape {shape} is not (N, C, ...) for C in {found}")
     if len(shape) != 4:
         maps = x.reshape(*shape[:2], prod(shape[2:]), 1)
         return batch_norm(maps, running_mean, running_var, weight, bias, training, momentum, eps).reshape(shape)

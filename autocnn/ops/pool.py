@@ -100,10 +100,10 @@ def _window(name: str, shape: Shape, size: Any, stride: Any, padding: Any, dilat
 
 
 def max_pool2d(
-    x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
+    input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
 ) -> Tensor:
     """The largest value of each window. The first of equal values wins, and a NaN beats any number."""
-    x = floating(x)
+    x = floating(input)
     shape = x._array.shape
     if len(shape) == 3:
         return max_pool2d(x[None], kernel_size, stride, padding, dilation, ceil_mode)[0]
@@ -112,7 +112,7 @@ def max_pool2d(
 
 
 def avg_pool2d(
-    x: Any,
+    input: Any,
     kernel_size: Any,
     stride: Any = None,
     padding: Any = 0,
@@ -121,7 +121,7 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> Tensor:
     """The mean of each window."""
-    x = floating(x)
+    x = floating(input)
     if x.ndim == 3:
         return avg_pool2d(x[None], kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)[0]
     window = _window("avg_pool2d", x.shape, *map(hashable, (kernel_size, stride, padding)), 1, ceil_mode)
@@ -136,9 +136,9 @@ def avg_pool2d(
     return AvgPool2d(window, 1.0)(x) * cast(1 / np.outer(*counts), x.dtype)
 
 
-def adaptive_avg_pool2d(x: Any, output_size: Any) -> Tensor:
+def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
     """Mean pooling to a given size; None keeps an axis as it is."""
-    x = floating(x)
+    x = floating(input)
     if x.ndim not in (3, 4) or 0 in x.shape[-2:]:
         raise ValueError(f"adaptive_avg_pool2d needs maps of shape (N, C, H, W) or (C, H, W), not {x.shape}")
     if isinstance(output_size, tuple | list) and len(output_size) == 2:

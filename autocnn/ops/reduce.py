@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..autograd import BOTH, NOTHING, Op, Tensor, as_tensor
 from ..kernels.types import Array, Kernels, Shape
 from .base import floating
-from .elementwise import Plain, absolute, exp, isfinite, log, sqrt, square, where
+from .elementwise import Plain, absolute, exp, isfinite, log, square, where
+from .indexing import take_along_axis
 
 
 def _kept(shape: Shape, axes: Shape) -> Shape:
@@ -56,58 +57,86 @@ class Extreme(Op):
         return where(winners, dy.reshape(kept) / winners.sum(axis=self.axes, keepdims=True), 0)
 
 
+@dataclass(frozen=True, slots=True)
+class CumulativeSum(Op):
+    """An entry counts in every later sum, so dx sums dy from the far end."""
+
+    axis: int
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return x.cumsum(self.axis)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return self(dy.flip(self.axis)).flip(self.axis)
+
+
 def _read(x: Tensor, axis: Any, keepdims: bool, dim: Any = None, keepdim: bool = False) -> tuple[Shape, bool]:
-    axis = dim if axis is None else axis
+    if type(axis) is bool or keepdims not in (False, True):
+        raise TypeError(f"axis={axis!r}, keepdims={keepdims!r} makes no sense; give the arguments by name")
+    if axis is None and dim not in ((), []):  # to PyTorch, no axes means all axes
+        axis = dim
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim), keepdims or keepdim
 
 
-def sum(x: Any, axis: Any = None, keepdims: bool = False, **torch_names: Any) -> Tensor:
-    x = as_tensor(x)
-    return Sum(*_read(x, axis, keepdims, **torch_names), x.shape)(x)
+def sum(x: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **torch_names: Any) -> Tensor:
+    x = as_tensor(x, dtype)
+    return as_tensor(Sum(*_read(x, axis, keepdims, **torch_names), x.shape)(x), dtype)
 
 
-def mean(x: Any, axis: Any = None, keepdims: bool = False, **torch_names: Any) -> Tensor:
-    x = floating(x)
+def mean(x: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **torch_names: Any) -> Tensor:
+    x = floating(as_tensor(x, dtype))
     axes, keepdims = _read(x, axis, keepdims, **torch_names)
-    return sum(x, axes, keepdims) / prod(x.shape[a] for a in axes)
+    return as_tensor(sum(x, axes, keepdims) / prod(x.shape[a] for a in axes), dtype)
+
+
+def cumsum(x: Any, axis: int | None = None, *, dim: int | None = None) -> Tensor:
+    x, axis = as_tensor(x), dim if axis is None else axis
+    return CumulativeSum(0)(x.ravel()) if axis is None else CumulativeSum(axis)(x)
 
 
 def var(
     x: Any,
     axis: Any = None,
+    unbiased: bool | None = None,
+    keepdims: bool = False,
     *,
     ddof: float = 0,
-    keepdims: bool = False,
-    unbiased: bool | None = None,
     correction: float | None = None,
+    dtype: Any = None,
     **torch_names: Any,
 ) -> Tensor:
     """The variance. It divides by N, as NumPy does; `ddof=1` gives PyTorch's default."""
-    x = floating(x)
+    if type(axis) is bool:  # PyTorch's var(unbiased)
+        axis, unbiased = None, axis
+    if unbiased not in (None, False, True):
+        raise TypeError(f"unbiased={unbiased!r} makes no sense; give axis, ddof and dtype by name")
+    x = floating(as_tensor(x, dtype))
     axes, keepdims = _read(x, axis, keepdims, **torch_names)
     ddof = next(given for given in (correction, unbiased, ddof) if given is not None)
-    return sum(square(x - mean(x, axes, True)), axes, keepdims) / (prod(x.shape[a] for a in axes) - ddof)
+    freedom = prod(x.shape[a] for a in axes) - ddof
+    return sum(square(x - mean(x, axes, True)), axes, keepdims) / (freedom if freedom > 0 else 0)
 
 
-def _root(x: Tensor) -> Tensor:
-    """The square root, with a gradient of 0 rather than NaN at 0."""
-    return where(x == 0, 0, sqrt(where(x == 0, 1, x)))
+def _root(x: Tensor, degree: float = 2) -> Tensor:
+    """A root, with a gradient of 0 rather than NaN at 0."""
+    return where(x == 0, 0, where(x == 0, 1, x) ** (1 / degree))
 
 
-def std(x: Any, axis: Any = None, **options: Any) -> Tensor:
-    """The square root of `var`, with the same options."""
-    return _root(var(x, axis, **options))
+def std(x: Any, *arguments: Any, **options: Any) -> Tensor:
+    """The square root of `var`, with the same arguments."""
+    return _root(var(x, *arguments, **options))
 
 
-def norm(x: Any, p: float = 2, axis: Any = None, keepdims: bool = False, **torch_names: Any) -> Tensor:
+def norm(x: Any, p: Any = 2, axis: Any = None, keepdims: bool = False, **torch_names: Any) -> Tensor:
     """The p-norm of the entries, taken as one vector."""
     x = floating(x)
     axes, keepdims = _read(x, axis, keepdims, **torch_names)
-    if p == inf:
-        return amax(absolute(x), axes, keepdims)
-    if p <= 0:
-        raise ValueError(f"norm needs p > 0, not {p}")
-    return _root(sum(square(x), axes, keepdims)) if p == 2 else sum(absolute(x) ** p, axes, keepdims) ** (1 / p)
+    if p in (2, "fro", None):
+        return _root(sum(square(x), axes, keepdims))
+    if isinstance(p, str) or p < 1:
+        raise ValueError(f"norm needs a number p of at least 1, not {p!r}")
+    return amax(absolute(x), axes, keepdims) if p == inf else _root(sum(absolute(x) ** p, axes, keepdims), p)
 
 
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False, **torch_names: Any) -> Tensor:
@@ -115,7 +144,8 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False, **torch_names: A
     axes, keepdims = _read(x, axis, keepdims, **torch_names)
     peak = amax(x, axes, True).detach()
     peak = where(isfinite(peak), peak, 0)
-    result = log(sum(exp(x - peak), axes, True)) + peak
+    total = sum(exp(x - peak), axes, True)
+    result = where(total == 0, -inf, log(where(total == 0, 1, total))) + peak  # all entries may be -inf
     return result if keepdims else result.squeeze(axes)
 
 
@@ -145,7 +175,9 @@ def _values_only(reduce: Callable[..., Tensor], name: str) -> Callable[..., Tens
 
 def _without_gradient(reduce: Callable[..., Any]) -> Callable[..., Tensor]:
     def function(x: Any, axis: Any = None, keepdims: bool = False, dim: Any = None, keepdim: bool = False) -> Tensor:
-        return Plain(reduce, (("axis", dim if axis is None else axis), ("keepdims", keepdims or keepdim)))(x)
+        axis = dim if axis is None else axis
+        axis = tuple(axis) if isinstance(axis, list) else axis
+        return Plain(reduce, (("axis", axis), ("keepdims", keepdims or keepdim)))(x)
 
     function.__name__ = function.__qualname__ = reduce.__name__
     function.__doc__ = f"NumPy's `{reduce.__name__}`, on Tensors."
@@ -154,3 +186,25 @@ def _without_gradient(reduce: Callable[..., Any]) -> Callable[..., Tensor]:
 
 max, min = _values_only(amax, "max"), _values_only(amin, "min")
 argmax, argmin, any, all = (_without_gradient(getattr(np, name)) for name in ("argmax", "argmin", "any", "all"))
+
+
+def argsort(x: Any, axis: int = -1, *, dim: int | None = None, descending: bool = False) -> Tensor:
+    """The positions that sort the entries. Equal ones keep their order, and NaN counts as the largest."""
+    x, axis = as_tensor(x), axis if dim is None else dim
+    if descending:
+        return x.shape[axis] - 1 - argsort(x.flip(axis), axis).flip(axis)
+    return Plain(np.argsort, (("axis", axis), ("stable", True)))(x)
+
+
+class Ranked(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def topk(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
+    """The k largest or smallest entries along an axis, in order, and their positions."""
+    x = as_tensor(x)
+    if not 0 <= k <= x.shape[dim]:
+        raise ValueError(f"topk cannot take {k} entries along axis {dim} of shape {x.shape}")
+    indices = argsort(x, dim, descending=largest)[(slice(None),) * (dim % x.ndim) + (slice(k),)]
+    return Ranked(take_along_axis(x, indices, dim), indices)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -119,9 +119,11 @@ def _along(x: Tensor, axis: int, key: Any) -> Tensor:
     return getitem(x, (slice(None),) * normalize_axis_index(axis, x.ndim) + (key,))
 
 
-def astype(x: Any, dtype: Any) -> Tensor:
-    x = as_tensor(x)
-    return x if x._array.dtype == dtype else Cast(np.dtype(dtype))(x)
+def astype(x: Any, dtype: Any, copy: bool = True) -> Tensor:
+    x, dtype = as_tensor(x), np.dtype(dtype)
+    if dtype.kind not in "biuf":
+        raise TypeError(f"a tensor holds real numbers, not {dtype}")
+    return x if not copy and x._array.dtype == dtype else Cast(dtype)(x)
 
 
 def reshape(x: Any, shape: Any) -> Tensor:
@@ -138,7 +140,9 @@ def flatten(x: Any, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return Reshape(x.shape, (*shape[:start], prod(shape[start:end]), *shape[end:]))(x)
 
 
-def transpose(x: Any, axes: Any = None) -> Tensor:
+def transpose(x: Any, axes: Any = None, *mistaken: int) -> Tensor:
+    if mistaken:
+        raise TypeError("transpose takes all the axes in one tuple; to swap two, write ac.swapaxes(t, a, b)")
     x = as_tensor(x)
     return Transpose(tuple(reversed(range(x.ndim))) if axes is None else normalize_axis_tuple(axes, x.ndim))(x)
 
@@ -160,19 +164,34 @@ def expand_dims(x: Any, axis: Any) -> Tensor:
     return reshape(x, np.expand_dims(x._array, axis).shape)
 
 
-def squeeze(x: Any, axis: Any = None) -> Tensor:
+def squeeze(x: Any, axis: Any = None, *, dim: Any = None) -> Tensor:
+    """Drop axes of length 1. A longer `axis` is an error, as in NumPy; a longer `dim` stays, as in PyTorch."""
     x = as_tensor(x)
-    return reshape(x, x._array.squeeze(axis).shape)
+    if dim is not None:
+        axis = tuple(a for a in normalize_axis_tuple(dim, x.ndim) if x.shape[a] == 1)
+    axes = None if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if any(x.shape[a] != 1 for a in axes or ()):
+        raise ValueError(f"axis {axis} of shape {x.shape} is not of length 1; squeeze(dim={axis}) would leave it be")
+    return reshape(x, x._array.squeeze(axes).shape)
 
 
 def broadcast_to(x: Any, shape: Any) -> Tensor:
     return Broadcast(sizes((shape,)))(x)
 
 
-def flip(x: Any, axis: Any = None) -> Tensor:
-    x = as_tensor(x)
+def flip(x: Any, axis: Any = None, *, dims: Any = None) -> Tensor:
+    x, axis = as_tensor(x), dims if axis is None else axis
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+
+
+def roll(x: Any, shift: Any, axis: Any = None, *, dims: Any = None) -> Tensor:
+    x, axis = as_tensor(x), dims if axis is None else axis
+    if axis is None:
+        return roll(flatten(x), shift, 0).reshape(x.shape)
+    for step, along in np.broadcast(shift, axis):
+        x = _along(x, along, np.roll(np.arange(x.shape[along]), step))
+    return x
 
 
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
@@ -188,23 +207,40 @@ def tile(x: Any, reps: Any) -> Tensor:
     return x
 
 
-def concatenate(tensors: Sequence[Any], axis: int = 0, *, dim: int | None = None) -> Tensor:
+def concatenate(tensors: Sequence[Any], axis: int | None = 0, *, dim: int | None = None) -> Tensor:
     if not len(tensors):
         raise ValueError("there are no tensors to join")
-    parts = promote(*tensors)
-    axis = normalize_axis_index(axis if dim is None else dim, min(t.ndim for t in parts))
+    parts = promote(*(map(flatten, tensors) if axis is None else tensors))
+    if not all(t.ndim for t in parts):
+        raise ValueError("a tensor without axes cannot be concatenated; use ac.stack")
+    axis = normalize_axis_index((axis or 0) if dim is None else dim, min(t.ndim for t in parts))
     return Concatenate(axis, (0, *accumulate(t.shape[axis] for t in parts)))(*parts)
 
 
 def stack(tensors: Sequence[Any], axis: int = 0, *, dim: int | None = None) -> Tensor:
     axis = axis if dim is None else dim
-    return concatenate([expand_dims(t, axis) for t in tensors], axis)
+    return concatenate([expand_dims(t, axis) for t in promote(*tensors)] if len(tensors) else [], axis)
 
 
-def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def split(x: Any, indices_or_sections: Any, *mistaken: int, axis: int | None = None, dim: None = None) -> list[Tensor]:
+    """NumPy's `split`; `axis` must be given by name."""
+    if axis is None or mistaken or dim is not None:
+        raise TypeError(
+            "split takes the parts' sizes in PyTorch, but their number or the cuts in NumPy; "
+            "write ac.split(t, sections, axis=0) for NumPy's meaning"
+        )
     x = as_tensor(x)
-    lengths = map(len, np.split(np.arange(x.shape[axis]), indices_or_sections))
-    return [_along(x, axis, slice(*bounds)) for bounds in pairwise((0, *accumulate(lengths)))]
+    positions = np.split(np.arange(x.shape[axis]), indices_or_sections)
+    return [_along(x, axis, slice(part[0], part[-1] + 1) if len(part) else slice(0)) for part in positions]
+
+
+def chunk(x: Any, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """PyTorch's `chunk`: at most `chunks` equal parts, of which the last may be shorter."""
+    if chunks < 1:
+        raise ValueError(f"chunks must be at least 1, not {chunks}")
+    length = np.shape(x)[dim]
+    step = -(-length // chunks) or 1
+    return tuple(split(x, range(step, length, step), axis=dim))
 
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Tensor:

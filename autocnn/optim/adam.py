@@ -21,7 +21,7 @@ class Adam(FirstOrder):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        if len(betas) != 2:
             raise ValueError(f"betas must be two numbers in [0, 1), not {betas}")
         super().__init__(params, {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay})
 

@@ -14,6 +14,17 @@ from ..ops.creation import Live
 Group = dict[str, Any]
 
 
+def _check_settings(group: Group) -> None:
+    for name in "lr", "momentum", "weight_decay", "eps":
+        if name in group and not 0 <= group[name] < np.inf:
+            raise ValueError(f"{name} must be a finite number of at least 0, not {group[name]}")
+    if not all(0 <= beta < 1 for beta in group.get("betas", ())):
+        raise ValueError(f"betas must be two numbers in [0, 1), not {group['betas']}")
+    for name in "dampening", "maximize", "amsgrad":  # PyTorch's, which must not be ignored
+        if group.get(name):
+            raise ValueError(f"{name}={group[name]} is not supported")
+
+
 class Optimizer:
     """Subclasses give `step`. `batch_size` and `sampling` say what they ask of `fit`."""
 
@@ -42,9 +53,7 @@ class Optimizer:
         if shared := set(listed) & set(self.parameters()):
             raise ValueError(f"{shared.pop().describe()} is in two parameter groups")
         group = {**self.defaults, **group, "params": list(dict.fromkeys(listed))}
-        for name in "lr", "momentum", "weight_decay", "eps":
-            if name in group and not 0 <= group[name] < np.inf:
-                raise ValueError(f"{name} must be a finite number of at least 0, not {group[name]}")
+        _check_settings(group)
         self.param_groups.append(group)
 
     def parameters(self) -> list[Tensor]:
@@ -76,6 +85,8 @@ class Optimizer:
             raise ValueError(
                 f"the state is of another optimiser: groups of {sizes} with the settings {list(groups[0])}"
             )
+        for group in groups:
+            _check_settings(group)
         loaded: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         for number, saved in state_dict["state"].items():
             p = parameters[int(number)]
@@ -105,7 +116,7 @@ class FirstOrder(Optimizer):
         if np.shape(value) not in (p.shape, ()):
             raise ValueError(f"the saved {name} of shape {np.shape(value)} does not fit {p.describe()}")
         array = np.empty_like(p._array)  # in the parameter's own order in memory
-        array[...] = value
+        array[...] = 0 if value is None else value
         return Tensor(array)
 
     def _structure(self) -> object:
