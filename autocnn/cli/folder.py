@@ -1,0 +1,92 @@
+"""A run folder: its files, and how one is claimed for training without harming another."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..training.serialization import FORMAT_VERSION, PARTIAL, check_version, write_whole
+
+DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
+RESULTS, REPORT, CURVES, GRAPH = "results.json", "report.html", "curves.png", "backward.svg"
+OUTCOMES = (RESULTS, REPORT, CURVES, GRAPH)  # written once training has ended
+FILES = (*OUTCOMES, CHECKPOINT, WEIGHTS, DESCRIPTION)
+LOCK = ".lock"
+_FIELDS = {"model": str, "arguments": dict, "classes": list, "preprocessing": dict, "settings": dict}
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    path = folder / DESCRIPTION
+    if not path.is_file():
+        problem = f"not a run, since it has no {DESCRIPTION}" if folder.exists() else "no such run folder"
+        raise ValueError(f"{folder}: {problem}; `autocnn train --out FOLDER` makes one")
+    try:
+        description = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path}: damaged ({error})") from None
+    if not isinstance(description, dict) or "format_version" not in description:
+        raise ValueError(f"{path}: not the description of a run")
+    check_version(description["format_version"], path)
+    for name, kind in _FIELDS.items():
+        if not isinstance(description.get(name), kind):
+            raise ValueError(f"{path}: damaged (its {name!r} is missing or of the wrong kind)")
+    return description
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_whole(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2).encode() + b"\n")
+
+
+def default_folder(data: str, resume: bool) -> Path:
+    """runs/NAME, runs/NAME-2 and so on: to resume, the last that holds a run; otherwise a new one, made now."""
+    name = re.sub(r"[^\w.-]+", "-", Path(data).resolve().name.split(".")[0]) or "run"
+    found = [re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in Path("runs").glob("*")]
+    taken = {int(match[1] or 1): Path("runs", match[0]) for match in found if match}
+    runs = [path for _, path in sorted(taken.items()) if (path / DESCRIPTION).exists()]
+    if resume and runs:
+        return runs[-1]
+    Path("runs").mkdir(exist_ok=True)
+    for number in count(max(taken, default=0) + 1):
+        folder = Path("runs", name if number == 1 else f"{name}-{number}")
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:  # another training got there first
+            continue
+    return folder
+
+
+@contextmanager
+def claimed(folder: Path, may_exist: bool) -> Iterator[None]:
+    """Hold the folder against other trainings. If it is empty at the end, and was not there before, it is removed."""
+    from filelock import FileLock, Timeout
+
+    if not may_exist:
+        _refuse_existing(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK, timeout=0).acquire()
+    except Timeout:
+        raise ValueError(f"{folder}: another training is writing to this run; choose another --out") from None
+    with lock:
+        if not may_exist:  # again, now that nobody else can be writing
+            _refuse_existing(folder)
+        for leftover in folder.glob(f".*{PARTIAL}"):
+            leftover.unlink()
+        yield
+
+
+def _refuse_existing(folder: Path) -> None:
+    if found := [name for name in reversed(FILES) if (folder / name).exists()]:
+        raise ValueError(
+            f"{folder} already holds a run ({found[0]}); add --resume to continue it or --overwrite to replace it, "
+            "or choose another --out"
+        )
+
+
+def remove(folder: Path, names: tuple[str, ...]) -> None:
+    for name in names:
+        (folder / name).unlink(missing_ok=True)

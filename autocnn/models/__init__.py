@@ -1,0 +1,5 @@
+"""Ready-made networks, and the table of their names and training recipes."""
+
+from .convnets import cnn, convnet
+from .recipes import DEFAULT, RECIPES, Recipe
+from .textbook import face_net, lenet5, mlp

@@ -1,0 +1,37 @@
+"""The models that go by name on the command line, each with the settings that train it well."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..nn import Module
+from .convnets import cnn, convnet
+from .textbook import face_net, lenet5, mlp
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a model and train it. `build` takes `classes` and `shape`, with the published defaults."""
+
+    build: Callable[..., Module]
+    optimizer: str = "adamw"  # as `--optimizer` names it
+    lr: float = 0.01  # the peak, under a schedule
+    epochs: int = 8
+    min_steps: int = 300  # a small set gets more epochs, to make this many updates
+    batch_size: int = 64
+    momentum: float = 0.9  # of gradient descent; the one-cycle schedule moves it from 0.05 above to 0.05 below
+    weight_decay: float = 0.05
+    schedule: str = "onecycle"  # or "constant"
+    loss: str = "cross_entropy"  # a name in nn.functional
+    label_smoothing: float = 0.0
+    shift: int = 0  # pictures are moved at random by up to this many pixels
+    flip: bool = False
+
+
+DEFAULT = "cnn"
+RECIPES = {
+    "cnn": Recipe(cnn, label_smoothing=0.1),
+    "convnet": Recipe(convnet, batch_size=128, label_smoothing=0.1),
+    "lenet5": Recipe(lenet5, "minibatch", lr=0.05, epochs=20, weight_decay=2e-4),
+    "face_net": Recipe(face_net, "sgd", epochs=20, batch_size=1, momentum=0, weight_decay=0, loss="sum_squared_error"),
+    "mlp": Recipe(mlp, lr=0.005, epochs=15, min_steps=1000),
+}

@@ -1,0 +1,8 @@
+"""The training loop, and what it needs: evaluation, files of weights, checkpoints and MPI."""
+
+from .checkpoint import Checkpoint
+from .evaluation import evaluate, predict
+from .fit import fit
+from .loop import Diverged, History
+from .parallel import DataParallel
+from .serialization import load, save

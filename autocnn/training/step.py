@@ -1,0 +1,63 @@
+"""One update as a function of a batch, compiled where that cannot change the answer."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from ..autograd import Tensor, state
+from ..nn import Module
+from ..nn.layers import _BatchNorm
+from ..nn.utils import clip_grad_norm_
+from ..optim import Optimizer
+from .criterion import is_built_in
+from .gradient import Gradient
+
+Step = Callable[[Any, Tensor], tuple[Tensor, Tensor]]  # (inputs, labels) to (loss, outputs)
+
+
+def make_step(
+    gradient: Gradient, optimizer: Optimizer, chunk_size: int | None, clip: float | None, compiled: bool
+) -> Step:
+    """The step. Its inputs are a Tensor or, for a batch that is taken in chunks, a function that reads them."""
+
+    def backward(x: Any, y: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient.at_once(x, y) if isinstance(x, Tensor) else gradient.in_chunks(x, y, chunk_size or len(y))
+
+    def step(x: Any, y: Tensor) -> tuple[Tensor, Tensor]:
+        result = backward(x, y)
+        if clip is not None:
+            clip_grad_norm_(gradient.parameters, clip)
+        optimizer.step()
+        return result
+
+    def search(x: Any, y: Tensor) -> tuple[Tensor, Tensor]:
+        first: list[tuple[Tensor, Tensor]] = []
+
+        def closure() -> Tensor:
+            result = backward(x, y)
+            first[:] = first or [result]
+            return result[0]
+
+        optimizer.step(closure)
+        return first[0]
+
+    if getattr(optimizer, "needs_closure", False):
+        return search
+    return import_module("autocnn.compiler").compile(step, exact_start=True) if compiled else step
+
+
+def safe_to_compile(gradient: Gradient, optimizer: Optimizer) -> bool:
+    """Whether all the Python in a step is autocnn's own, so that a replay can miss nothing."""
+    modules = list(gradient.model.modules())
+    return (
+        gradient.criterion.function is not None
+        and state.observer is None
+        and all(map(is_built_in, [optimizer, *modules]))
+        and not any(module._hooks or module._pre_hooks for module in modules)
+        and not any(p._hooks for p in gradient.parameters)
+        and not any(isinstance(module, _BatchNorm) and module.momentum is None for module in modules)
+    )
+
+
+def uses_batch_statistics(model: Module) -> bool:
+    return any(isinstance(m, _BatchNorm) and (m.training or m.running_mean is None) for m in model.modules())
