@@ -2,4 +2,5 @@
 
 from .convnets import cnn, convnet
 from .recipes import DEFAULT, RECIPES, Recipe
+from .resnet import resnet18
 from .textbook import face_net, lenet5, mlp
