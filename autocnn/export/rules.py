@@ -1,0 +1,267 @@
+"""Each built-in op as ONNX nodes, in opset 18.
+
+A rule is `rule(graph, op, *inputs)`; its result is then cast to the op's dtype. It need not know about the batch,
+provided that every size reaches a node as an input and never as an attribute (see batch.py).
+"""
+
+from collections.abc import Callable
+from functools import partial
+from math import isclose, prod
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Op
+from ..kernels.geometry import Window
+from ..ops import activation, conv, elementwise, indexing, loss, matmul, norm, pool, reduce, shape
+from .graph import Graph, Value
+from .indexing import index_rule
+
+Rule = Callable[..., Value]
+
+
+def _same(kind: str, dtype: Any = None) -> Rule:
+    """The rule of an op that ONNX has under this name."""
+    return lambda g, op, *inputs: g.add(kind, *map(g.wide, inputs), dtype=dtype)
+
+
+def _logical(kind: str) -> Rule:
+    return lambda g, op, *inputs: g.add(kind, *(g.cast(x, bool) for x in inputs))
+
+
+def _of_floats(kind: str, dtype: Any = None) -> Rule:
+    return lambda g, op, x: g.add(kind, g.cast(x, np.promote_types(x.dtype, np.float32)), dtype=dtype)
+
+
+def _single(g: Graph, *inputs: Value) -> list[Value]:
+    """Runtimes have convolution and mean pooling in float32 only."""
+    return [g.cast(x, np.float32) for x in inputs]
+
+
+def _log1p(g: Graph, x: Value) -> Value:
+    """log(u) for u = 1 + x, less what rounding added to u."""
+    u = g.add("Add", x, 1)
+    excess = g.add("Div", g.add("Sub", g.add("Sub", u, 1), x), u)
+    return g.add("Sub", g.add("Log", u), g.where(g.test("IsNaN", excess), 0, excess))
+
+
+def _remainder(g: Graph, op: Op, a: Value, b: Value) -> Value:
+    a, b = g.wide(a), g.wide(b)
+    if a.dtype.kind != "f":
+        return g.add("Mod", a, b)
+    left = g.add("Mod", a, b, fmod=1)  # with the sign of a, where NumPy's has that of b
+    return g.where(g.test("Less", g.add("Mul", left, g.add("Sign", b)), 0), g.add("Add", left, b), left)
+
+
+def _floor_divide(g: Graph, op: Op, a: Value, b: Value) -> Value:
+    """floor(a / b) would make 1 // 0.1 ten, where NumPy has nine."""
+    a, b = g.wide(a), g.wide(b)
+    quotient = g.add("Div", g.add("Sub", a, _remainder(g, op, a, b)), b)
+    return g.add("Round", quotient) if a.dtype.kind == "f" else quotient
+
+
+def _round(g: Graph, op: elementwise.Step, x: Value) -> Value:
+    decimals = getattr(op.function, "keywords", {}).get("decimals", 0)
+    x = g.wide(x) if x.dtype.kind == "f" else g.cast(x, np.float64)
+    if not decimals:
+        return g.add("Round", x)
+    scale, (there, back) = 10.0 ** abs(decimals), ("Mul", "Div") if decimals > 0 else ("Div", "Mul")
+    return g.add(back, g.add("Round", g.add(there, x, scale)), scale)
+
+
+def _argsort(g: Graph, op: elementwise.Plain, x: Value) -> Value:
+    axis, keys = int(dict(op.options)["axis"]), g.cast(x, np.float64)
+    keys = g.where(g.test("IsNaN", keys), np.inf, g.add("Min", keys, np.finfo(np.float64).max))  # NaN sorts last
+    return g.add("TopK", keys, [x.shape[axis]], dtype=np.int64, axis=axis, largest=0)
+
+
+def _position(kind: str) -> Rule:
+    def rule(g: Graph, op: elementwise.Plain, x: Value) -> Value:
+        options = dict(op.options)
+        axis, keepdims = options["axis"], int(options["keepdims"])
+        if axis is not None:
+            return g.add(kind, g.cast(x, np.float64), dtype=np.int64, axis=int(axis), keepdims=keepdims)
+        found = g.add(kind, g.add("Reshape", g.cast(x, np.float64), [-1]), dtype=np.int64)
+        return g.add("Reshape", found, [1] * len(x.shape) * keepdims)
+
+    return rule
+
+
+def _reduce(g: Graph, kind: str, x: Value, axes: Any, keepdims: bool) -> Value:
+    return g.add(kind, g.wide(x), axes, keepdims=int(keepdims), noop_with_empty_axes=1)
+
+
+def _any(g: Graph, op: elementwise.Plain, x: Value) -> Value:
+    options = dict(op.options)
+    axes = range(len(x.shape)) if options["axis"] is None else np.ravel(options["axis"]) % len(x.shape)
+    return g.cast(_reduce(g, "ReduceSum", g.cast(x, bool), axes, options["keepdims"]), bool)
+
+
+def _matmul(g: Graph, op: matmul.MatMul, a: Value, b: Value) -> Value:
+    def factor(x: Value, transposed: bool) -> Value:
+        *stack, rows, columns = range(len(x.shape))
+        return g.wide(g.add("Transpose", x, perm=[*stack, columns, rows]) if transposed else x)
+
+    return g.add("MatMul", factor(a, op.transpose_a), factor(b, op.transpose_b))
+
+
+def _margins(window: Window) -> tuple[int, ...]:
+    """The padding above, to the left, below and to the right."""
+    return *window.padding, *(full - n - near for full, n, near in zip(window.padded, window.input, window.padding))
+
+
+def _sliding(window: Window) -> dict[str, Any]:
+    return {"kernel_shape": window.size, "strides": window.stride, "pads": _margins(window)}
+
+
+def _conv(g: Graph, op: conv.Conv2d, *inputs: Value) -> Value:
+    return g.add("Conv", *_single(g, *inputs), group=op.groups, dilations=op.window.dilation, **_sliding(op.window))
+
+
+def _conv_transpose(g: Graph, op: conv.ConvTranspose2d, x: Value, w: Value) -> Value:
+    window = op.window
+    unreached = [full - (out - 1) * s - (k - 1) * d - 1 for k, s, _, d, _, out, full in zip(*window, window.padded)]
+    more, left = np.divmod(unreached, window.stride)  # ONNX Runtime wants output_padding below the stride
+    x, w = _single(g, x, w)
+    x = g.add("Pad", x, [0, 0, *more], 0, [2, 3]) if more.any() else x
+    options = {"group": op.groups, "dilations": window.dilation, "output_padding": left.tolist()}
+    return g.add("ConvTranspose", x, w, **options, **_sliding(window))
+
+
+def _max_pool(g: Graph, op: pool.MaxPool2d, x: Value) -> Value:
+    x, options = g.wide(x), _sliding(op.window)
+    if any(margin >= size for margin, size in zip(options["pads"], op.window.size * 2)):  # ONNX Runtime refuses these
+        x = g.add("Pad", x, options.pop("pads"), -np.inf, [2, 3])
+    return g.add("MaxPool", x, dilations=op.window.dilation, **options)
+
+
+def _avg_pool(g: Graph, op: pool.AvgPool2d, x: Value) -> Value:
+    y = g.add("AveragePool", *_single(g, x), count_include_pad=1, **_sliding(op.window))
+    factor = op.scale * prod(op.window.size)
+    return y if isclose(factor, 1) else g.add("Mul", y, factor)
+
+
+def _pad(g: Graph, op: shape.Pad, x: Value) -> Value:
+    return g.add("Pad", g.wide(x), np.transpose(op.widths).ravel(), op.value) if op.widths else x
+
+
+def _batch_norm(g: Graph, op: norm.BatchNorm, *inputs: Value) -> Value:
+    x, weight, bias = map(g.wide, inputs)
+    centred = g.add("Sub", x, g.add("ReduceMean", x, [0, 2, 3]))
+    var = g.add("ReduceMean", g.add("Mul", centred, centred), [0, 2, 3])
+    scale = g.add("Div", g.add("Unsqueeze", weight, [1, 2]), g.add("Sqrt", g.add("Add", var, op.eps)))
+    return g.add("Add", g.add("Mul", centred, scale), g.add("Unsqueeze", bias, [1, 2]))
+
+
+def _softplus(g: Graph, op: Op, x: Value) -> Value:
+    x = g.wide(x)
+    return g.add("Add", g.add("Relu", x), _log1p(g, g.add("Exp", g.add("Neg", g.add("Abs", x)))))
+
+
+def _class_targets(g: Graph, op: loss.ClassTargets, labels: Value, *weight: Value) -> Value:
+    classes = np.arange(op.classes)
+    hits = g.test("Equal", g.add("Unsqueeze", g.cast(labels, np.int64), [1]), classes)
+    hits = g.wide(g.cast(g.add("And", hits, g.constant(classes != op.ignore_index)), op.dtype))
+    targets = hits
+    if op.smoothing:
+        spread = g.add("Mul", g.add("ReduceSum", hits, [1]), op.smoothing / op.classes)
+        targets = g.add("Add", g.add("Mul", hits, 1 - op.smoothing), spread)
+    for w in map(g.wide, weight):
+        targets, hits = g.add("Mul", targets, w), g.add("Mul", hits, w)
+    return g.add("Div", targets, g.add("ReduceSum", hits)) if op.mean else targets
+
+
+def _cross_entropy(g: Graph, op: loss.CrossEntropy, logits: Value, targets: Value) -> Value:
+    targets = g.wide(targets)
+    log_p = g.where(g.test("Equal", targets, 0), 0, g.add("LogSoftmax", g.wide(logits), axis=1))
+    return g.add("Neg", _reduce(g, "ReduceSum", g.add("Mul", targets, log_p), [0, 1] if op.summed else [1], False))
+
+
+def _binary_cross_entropy(g: Graph, op: Op, p: Value, t: Value) -> Value:
+    p, t = g.wide(p), g.wide(t)
+    log_p, log_q = (g.add("Max", log, -100) for log in (g.add("Log", p), _log1p(g, g.add("Neg", p))))
+    return g.add("Sub", g.add("Mul", g.add("Sub", t, 1), log_q), g.add("Mul", t, log_p))
+
+
+# By the op's class or, for an op that wraps a NumPy function, by that function.
+RULES: dict[Any, Rule] = {
+    elementwise.Add: _same("Add"),
+    elementwise.Subtract: _same("Sub"),
+    elementwise.Multiply: _same("Mul"),
+    elementwise.Divide: _same("Div"),
+    elementwise.Power: _same("Pow"),
+    elementwise.Remainder: _remainder,
+    elementwise.Negative: _same("Neg"),
+    elementwise.Maximum: _same("Max"),
+    elementwise.Clip: lambda g, op, x, low, high: g.add("Min", g.add("Max", g.wide(x), g.wide(low)), g.wide(high)),
+    elementwise.Where: lambda g, op, condition, a, b: g.where(condition, g.wide(a), g.wide(b)),
+    elementwise.Exp: _same("Exp"),
+    elementwise.Log: _same("Log"),
+    elementwise.Log1p: lambda g, op, x: _log1p(g, g.wide(x)),
+    elementwise.Sqrt: _same("Sqrt"),
+    elementwise.Abs: _same("Abs"),
+    elementwise.Sin: _same("Sin"),
+    elementwise.Cos: _same("Cos"),
+    np.sign: _same("Sign"),
+    np.floor: _of_floats("Floor"),
+    np.ceil: _of_floats("Ceil"),
+    np.rint: _of_floats("Round"),
+    np.round: _round,
+    np.minimum: _same("Min"),
+    np.floor_divide: _floor_divide,
+    np.isnan: _of_floats("IsNaN", bool),
+    np.isinf: lambda g, op, x: g.test("Equal", g.add("Abs", g.cast(x, np.float64)), np.inf),
+    np.isfinite: lambda g, op, x: g.test("Less", g.add("Abs", g.cast(x, np.float64)), np.inf),
+    np.equal: _same("Equal", bool),
+    np.not_equal: lambda g, op, a, b: g.add("Not", g.test("Equal", g.wide(a), g.wide(b))),
+    np.less: _same("Less", bool),
+    np.less_equal: _same("LessOrEqual", bool),
+    np.greater: _same("Greater", bool),
+    np.greater_equal: _same("GreaterOrEqual", bool),
+    np.logical_not: _logical("Not"),
+    np.logical_and: _logical("And"),
+    np.logical_or: _logical("Or"),
+    np.invert: lambda g, op, x: g.add("Not" if x.dtype == bool else "BitwiseNot", x),
+    np.bitwise_and: lambda g, op, a, b: g.add("And" if a.dtype == bool else "BitwiseAnd", a, b),
+    np.bitwise_or: lambda g, op, a, b: g.add("Or" if a.dtype == bool else "BitwiseOr", a, b),
+    np.bitwise_xor: lambda g, op, a, b: g.add("Xor" if a.dtype == bool else "BitwiseXor", a, b),
+    np.argmax: _position("ArgMax"),
+    np.argmin: _position("ArgMin"),
+    np.argsort: _argsort,
+    np.any: _any,
+    np.all: lambda g, op, x: g.add("Not", _any(g, op, g.add("Not", g.cast(x, bool))._replace(shape=x.shape))),
+    activation.Tanh: _same("Tanh"),
+    activation.Sigmoid: _same("Sigmoid"),
+    activation.ReLU: _same("Relu"),
+    activation.LogSoftmax: lambda g, op, x: g.add("LogSoftmax", g.wide(x), axis=op.axis),
+    shape.Reshape: lambda g, op, x: g.add("Reshape", x, op.after, allowzero=int(0 in op.after)),
+    shape.Transpose: lambda g, op, x: g.add("Transpose", x, perm=op.axes) if op.axes else x,
+    shape.Broadcast: lambda g, op, x: g.add("Expand", x, op.shape),
+    shape.Cast: lambda g, op, x: x,
+    shape.Detach: lambda g, op, x: x,
+    shape.Concatenate: lambda g, op, *parts: g.add("Concat", *parts, axis=op.axis),
+    shape.Pad: _pad,
+    indexing.Index: index_rule,
+    reduce.Sum: lambda g, op, x: _reduce(g, "ReduceSum", x, op.axes, op.keepdims),
+    reduce.CumulativeSum: lambda g, op, x: g.add("CumSum", g.wide(x), g.constant(op.axis, np.int64)),
+    reduce.Extreme: lambda g, op, x: _reduce(g, "ReduceMax" if op.largest else "ReduceMin", x, op.axes, op.keepdims),
+    matmul.MatMul: _matmul,
+    matmul.Linear: lambda g, op, *inputs: g.add("Gemm", *map(g.wide, inputs), transB=1),
+    conv.Conv2d: _conv,
+    conv.ConvTranspose2d: _conv_transpose,
+    pool.MaxPool2d: _max_pool,
+    pool.AvgPool2d: _avg_pool,
+    norm.Normalize: lambda g, op, *inputs: g.add("BatchNormalization", *map(g.wide, inputs), epsilon=float(op.eps)),
+    norm.BatchNorm: _batch_norm,
+    loss.Softplus: _softplus,
+    loss.ClassTargets: _class_targets,
+    loss.CrossEntropy: _cross_entropy,
+    loss.BinaryCrossEntropy: _binary_cross_entropy,
+}
+
+
+def kind_of(op: Op) -> Any:
+    """The op's key in RULES. A user's subclass may compute anything, so it inherits no rule."""
+    if type(op) is elementwise.Plain or type(op) is elementwise.Step:
+        return op.function.func if isinstance(op.function, partial) else op.function
+    return type(op)

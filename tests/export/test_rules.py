@@ -1,0 +1,200 @@
+"""Every op's ONNX form, against ONNX Runtime."""
+
+import importlib
+import inspect
+import pkgutil
+import re
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import autocnn as ac
+import autocnn.nn.functional as F
+from autocnn import ops
+from autocnn.autograd import Observer, observe
+from autocnn.export.rules import RULES, kind_of
+from autocnn.ops.elementwise import Plain, Step
+from autocnn.ops.matmul import MatMul
+
+SHAPE = (3, 4, 5)
+quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+
+
+def weights(*shape):
+    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+
+def labels(x):
+    return x[:, :, ::-1].argmax(axis=1)
+
+
+ANY_DTYPE = {
+    "arithmetic": lambda x: (x + x[:, :1], x * x[::-1], x / 3, abs(x), ac.square(x), x + 1, (x + 2) ** 2),
+    "extremes": lambda x: (ac.maximum(x, x[:, ::-1]), ac.minimum(x, x[:, ::-1]), x.clip(1, 2)),
+    "comparisons": lambda x: (x == 1, x != 1, x < 1, x <= 1, x > 1, x >= 1, x.isnan(), x.isinf(), x.isfinite()),
+    "logic": lambda x: (np.logical_and(x, x > 1), np.logical_or(x, x > 1), np.logical_not(x), ~(x > 0)),
+    "masks": lambda x: ((x > 0) & (x < 2), (x > 1) | (x < 0), (x > 0) ^ (x > 1), ac.where(x > 1, x, x[:, :1])),
+    "sums": lambda x: (x.sum(axis=(1, 3)), x.sum(axis=()), x.mean(axis=-1), x.max(axis=1), x.min(keepdims=True)),
+    "positions": lambda x: (x.argmax(axis=1), x.argmin(axis=-1, keepdims=True), x.argmax(), x.argmin(keepdims=True)),
+    "order": lambda x: (x.argsort(), x.argsort(0), *x.topk(2, dim=1), x.cumsum(2), x.cumsum(), x.roll(2, -1)),
+    "tests": lambda x: (x.any(axis=1), x.all(axis=(-1, 1), keepdims=True), (x > 9).any(), x.all(), x[:, :0].all(1)),
+    "shapes": lambda x: (x.reshape(-1, 5), x.T, x.moveaxis(1, -1), x[:, :1].expand(-1, 6, -1, -1), x[0, 0, 0, 0].T),
+    "joins": lambda x: (ac.concatenate([x, x[:, :1]], 1), ac.stack([x, x], -1), *ac.split(x, [1, 3], axis=3)),
+    "copies": lambda x: (ac.tile(x, (2, 1, 2)), ac.repeat(x, 2, axis=2), x.flip((0, 2)), x.clone(), x.detach()),
+    "padding": lambda x: [F.pad(x, (1, 2, 0, -1), mode) for mode in ("constant", "reflect", "replicate", "circular")],
+    "casts": lambda x: (x.float(), x.double(), x.long(), x.int(), x.bool(), ac.tensor(x, np.float64)),
+    "products": lambda x: (x @ x.mT, x @ weights(5), weights(4) @ x, MatMul(True, True)(x, x.mT)),
+}
+NUMBERS = {
+    "signs": lambda x: (-x, x - 1, x.sign(), x.floor(), x.ceil(), x.round(), x.clip(min=1), x.clip(max=1)),
+    "rounding": lambda x: (np.rint(x), x.round(1), (x * 9).round(-1), (x.log() + 1 / x.relu()).argsort()),
+    "division": lambda x: (x // 2, x // -3, x % 2, x % -3, (x * 0 + 1) // 0.1),
+    "bits": lambda x: (x.long() & 5, x.int() | 3, x.long() ^ 6, ~x.long()),
+}
+FLOATS = {
+    "functions": lambda x: (x.exp(), abs(x).log(), abs(x).sqrt(), x.sin(), x.cos(), 2**x, abs(x) ** -0.5),
+    "log1p": lambda x: (abs(x).log1p(), (x * 1e-12).log1p(), (x * 0 - 1).log1p(), (x * 0 + np.inf).log1p()),
+    "non-finite": lambda x: (x.log().isnan(), (1 / x.relu()).isinf(), (x.log() + 1 / x.relu()).isfinite()),
+    "activations": lambda x: (x.tanh(), x.sigmoid(), x.relu(), F.leaky_relu(x, 0.2), x.softmax(1), x.log_softmax(-1)),
+    "statistics": lambda x: (x.var(axis=1), x.std(axis=(2, 3)), x.norm(axis=1), x.norm(3), x.logsumexp(axis=2)),
+    "gather": lambda x: (x.gather(1, labels(x)[:, None]), ac.take_along_axis(x, x.argmin(-1, True), -1)),
+    "linear": lambda x: (F.linear(x, weights(2, 5), weights(2)), F.linear(x.flatten(1), weights(2, 60))),
+    "convolution": lambda x: (
+        F.conv2d(x, weights(2, 3, 2, 4), weights(2), padding="same"),
+        F.conv_transpose2d(x, weights(3, 2, 3, 3), weights(2), stride=2),
+        F.conv2d(F.pad(x, (1, 1, 1, 1), value=2), weights(2, 3, 3, 3)),
+    ),
+    "pools": lambda x: (F.max_pool2d(x, 2), F.adaptive_avg_pool2d(x, (3, 2)), F.avg_pool2d(x, 2, divisor_override=3)),
+    "pool after zeros": lambda x: F.max_pool2d(F.pad(-abs(x), (1, 1, 1, 1)), 2),
+    "mean after zeros": lambda x: F.avg_pool2d(F.pad(x, (2, 2, 2, 2)), 2),
+    "batch norm": lambda x: (
+        F.batch_norm(x, weights(3), abs(weights(3)), weights(3), weights(3), eps=0.1),
+        F.batch_norm(x, None, None, weights(3).astype(x.dtype), weights(3), training=True),
+        F.batch_norm(x.flatten(1), weights(60).astype(x.dtype), abs(weights(60))),
+    ),
+    "class losses": lambda x: (
+        F.cross_entropy(x, labels(x)),
+        F.cross_entropy(x, labels(x), [1, 2, 3], ignore_index=1, label_smoothing=0.2),
+        F.cross_entropy(x, x.softmax(1), reduction="none"),
+        F.nll_loss(x, labels(x), reduction="sum"),
+        F.one_hot(labels(x), 3),
+    ),
+    "other losses": lambda x: (
+        F.binary_cross_entropy(x.clip(0, 1), x.sigmoid(), reduction="none"),
+        F.binary_cross_entropy_with_logits(x * 50, x.sigmoid()),
+        F.mse_loss(x, x.tanh()),
+        F.l1_loss(x, x.tanh()),
+    ),
+}
+CASES = [
+    pytest.param(function, dtype, id=f"{name}-{dtype}")
+    for table, dtypes in [
+        (ANY_DTYPE, ("float32", "float64", "int64", "int8", "bool")),
+        (NUMBERS, ("float32", "float64", "int32")),
+        (FLOATS, ("float32", "float64")),
+    ]
+    for name, function in table.items()
+    for dtype in dtypes
+]
+
+
+@pytest.mark.parametrize(("function", "dtype"), CASES)
+def test_onnx_runtime_agrees(reproduces, function, dtype):
+    with np.errstate(all="ignore"):
+        reproduces(function, SHAPE, dtype=dtype)
+
+
+def test_half_precision(reproduces):
+    reproduces(lambda x: (x * 2 + 1).tanh().sum(axis=1), SHAPE, dtype=np.float16, tolerance=2e-3)
+
+
+# Gradients, updates and random draws, which no forward pass in eval mode runs; bases; and the wrappers of functions.
+NOT_FORWARD = {
+    "TanhGrad", "SigmoidGrad", "ReLUGrad", "ConvWeightGrad", "MaxPoolScatter", "MaxPoolGather", "AvgPoolSpread",
+    "BatchNormGrad", "CrossEntropyGrad", "IndexAdd", "RunningAverage", "SgdStep", "AdamStep", "Random", "DropoutMask",
+    "Live", "Op", "Constant", "Formula", "Source", "Plain", "Step", "CustomOp",
+}  # fmt: skip
+
+
+def test_every_forward_op_has_a_rule():
+    modules = [importlib.import_module(f"autocnn.ops.{found.name}") for found in pkgutil.iter_modules(ops.__path__)]
+    members = [member for module in modules for member in vars(module).values()]
+    classes = {c for c in members if isinstance(c, type) and issubclass(c, ac.Op) and c.__name__ not in NOT_FORWARD}
+    held = [held for f in filter(inspect.isfunction, members) for held in inspect.getclosurevars(f).nonlocals.values()]
+    wrapped = {op.function for op in held if isinstance(op, Plain | Step)}
+    named = re.findall(r"(?:Plain|Step)\((?:partial\()?np\.(\w+)", "".join(map(inspect.getsource, modules)))
+    wrapped |= {getattr(np, name) for name in named}
+    wrapped |= {f for f in held if getattr(f, "__module__", None) == "numpy"}
+    assert {np.floor, np.less, np.argmax, np.argsort} < wrapped
+    assert (classes | wrapped) - RULES.keys() == set()
+
+
+def test_every_rule_has_a_case():
+    seen = set()
+
+    class Collector(Observer):
+        def applied(self, op, inputs, outputs):
+            seen.add(kind_of(op))
+
+    with observe(Collector()), np.errstate(all="ignore"):
+        for case in CASES:
+            function, dtype = case.values
+            function(ac.tensor(weights(2, *SHAPE), dtype))
+    assert RULES.keys() - seen == set()
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def runs(function, shape):
+    try:
+        function(ac.zeros(2, *shape))
+    except (ValueError, IndexError):
+        return False
+    return True
+
+
+@quick
+@given(pairs(1, 8), pairs(1, 4), pairs(1, 3), pairs(0, 4), pairs(1, 3), st.sampled_from([1, 2, 4]), pairs(0, 2))
+def test_convolutions(reproduces, extent, size, stride, padding, dilation, groups, extra):
+    w = weights(4, 4 // groups, *size)
+    extra = tuple(e % max(s, d) for e, s, d in zip(extra, stride, dilation))
+    for function in (
+        lambda x: F.conv2d(x, w, weights(4), stride, padding, dilation, groups),
+        lambda x: F.conv_transpose2d(x, w, None, stride, padding, extra, groups, dilation),
+    ):
+        if runs(function, (4, *extent)):
+            reproduces(function, (4, *extent), batches=[6])
+
+
+@quick
+@given(pairs(1, 9), pairs(1, 4), pairs(1, 4), pairs(0, 2), pairs(1, 3), st.booleans(), st.booleans())
+def test_pools(reproduces, extent, size, stride, padding, dilation, ceil_mode, count_padding):
+    padding = tuple(min(p, k // 2) for p, k in zip(padding, size))
+    for function in (
+        lambda x: F.max_pool2d(x, size, stride, padding, dilation, ceil_mode).clip(-99),
+        lambda x: F.avg_pool2d(x, size, stride, padding, ceil_mode, count_padding),
+    ):
+        if runs(function, (2, *extent)):
+            reproduces(function, (2, *extent), batches=[6])
+
+
+ends = st.none() | st.integers(-7, 7)
+key_parts = st.one_of(
+    st.integers(-3, 2),
+    st.builds(slice, ends, ends, st.sampled_from([None, 1, 2, -1, -2])),
+    st.sampled_from([None, ..., [2, 0], [[-1], [1], [0]], [1], [], [True, False, True], np.eye(3, 4, dtype=bool)]),
+)
+
+
+@settings(quick, max_examples=250)
+@given(st.sampled_from([slice(None), slice(None, None, -1), 0, -1]), st.lists(key_parts, max_size=4))
+def test_indexing(reproduces, rows, parts):
+    def function(x):
+        return x[(rows, *parts)]
+
+    assume(runs(function, SHAPE))
+    reproduces(function, SHAPE, batches=[6], tolerance=0)
