@@ -12,14 +12,14 @@ from ..autograd import Tensor
 from ..kernels.types import Array
 from ..nn import Module
 from .drawing import Drawing
-from .folding import Box, fold
+from .folding import Box, fold, is_literal
 from .health import TROUBLES, colour, norm, trouble
-from .names import dimensions, printable
+from .names import dimensions, layer, printable
 from .record import Call, Record, Use, Value
 from .replay import replay
 
 MAX_NODES, NODE_LIMIT, EDGE_LIMIT = 60, 1000, 3000  # past the limits, a layout can take minutes
-_SMALL, _LISTED = 12, 6  # the most entries of a tensor, and parameters of a box, that are written out
+_SMALL, _LISTED = 16, 4  # the most entries of a tensor, and parameters of a box, that are written out
 _FONT, _INK, _MUTED, _LINE = "Helvetica,Arial,sans-serif", "#172033", "#5b6678", "#aab3c2"
 _FILLS = {"op": "#ffffff", "folded": "#f1edfc", "leaf": "#e4effd", "constant": "#f1f3f6"}
 
@@ -53,20 +53,29 @@ def draw(record: Record, boxes: list[Box], brief: bool = False) -> Drawing:
     for number, box in enumerate(boxes):
         members[box.within].append((f"n{number}", box))
     _place(drawing, None, members, brief)
+    _connect(drawing, record, boxes, brief)
+    return drawing
+
+
+def _connect(drawing: Drawing, record: Record, boxes: list[Box], brief: bool) -> None:
     names = {value: f"n{number}" for number, box in enumerate(boxes) for value in box.values}
-    links: dict[Any, list[Use]] = defaultdict(list)
+    single = {box.steps[0] for box in boxes if len(box.steps) == 1}
+    links: dict[tuple[str, str, int], list[Use]] = defaultdict(list)
     for step in record.steps:
+        apart = step in single and len(step.uses) <= 3  # x * x keeps both its edges; elsewhere one stands for all
         for use in step.uses:
-            tail, head = names[step.result], names[use.value]
-            if tail != head:  # x * x keeps both its edges; between folded boxes, one stands for all
-                links[tail, head, use.position if len(step.uses) <= 3 and len(boxes) > len(record.steps) else 0] += [
-                    use
-                ]
+            if names[step.result] != names[use.value]:
+                links[names[step.result], names[use.value], use.position * apart].append(use)
     if len(links) > EDGE_LIMIT:
         raise ValueError(f"{len(links):,} edges are more than the {EDGE_LIMIT:,} that can be drawn; lower max_nodes")
-    for (tail, head, _), uses in links.items():
-        drawing.edge(tail, head, **_edge(uses, brief))
-    return drawing
+    own_box = {box.leaves[0] for box in boxes if not box.steps}
+    for (user, used, position), uses in links.items():
+        look, value = _edge(uses, brief), uses[0].value
+        if position and value in own_box and len(value.uses) == 1:  # a weight stands beside its op, not in the path
+            look["minlen"] = "0"
+            if position == 1:  # Graphviz puts the tail of a level edge on the left
+                user, used, look["dir"] = used, user, "forward" if look.get("dir") else "back"
+        drawing.edge(user, used, **look)
 
 
 def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tuple[str, Box]]], brief: bool) -> None:
@@ -80,7 +89,7 @@ def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tu
             into.node(held[0][0], id=held[0][0], **_node(held[0][1], brief, child.name))
             continue
         frame = graphviz.Digraph(f"cluster_{held[0][0]}_{len(child.lineage)}")
-        title = _text(child.name, 11, _MUTED, bold=True) + _text(f"  {child.kind}", 11, _MUTED)
+        title = _text(layer(child.name), 11, _MUTED, bold=True) + _text(f"  {child.kind}", 11, _MUTED)
         fill = "#f7f9fc" if len(child.lineage) % 2 else "#edf1f7"
         frame.attr(label=f"<{title}>", labelloc="b", labeljust="l", style="rounded,filled", margin="7")
         frame.attr(color="#d9dfe9", fillcolor=fill)
@@ -91,9 +100,9 @@ def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tu
 def _node(box: Box, brief: bool, module: str = "") -> dict[str, str]:
     values = box.values
     last, kind = values[-1], "op" if box.steps else "leaf" if values[0].needs_grad else "constant"
-    title, notes = last.name, [module] if module else []
+    title, notes = last.name, [layer(module)]
     if box.call:
-        title, notes = box.call.kind, [box.call.name]
+        title, notes = box.call.kind, [layer(box.call.name)]
     elif len(box.steps) > 1:
         title = f"{len(box.steps):,} ops"
         notes = [" … ".join(dict.fromkeys(filter(None, (box.steps[0].module, box.steps[-1].module))))]
@@ -106,6 +115,9 @@ def _node(box: Box, brief: bool, module: str = "") -> dict[str, str]:
         rows.append(_text(", ".join(listed) + ", …" * (len(counts) > 4)))
     if box.steps:
         rows += _parameter_rows([leaf for leaf in box.leaves if leaf.needs_grad], brief)
+    if len(box.steps) == 1:
+        literals = [f"{leaf.array.item():.5g}" for leaf in box.leaves if is_literal(leaf) and leaf.array is not None]
+        rows += [_text(f"with {', '.join(literals[:_LISTED])}")] if literals else []
     if last.array is not None and 0 < last.array.size <= (1 if brief else _SMALL):
         rows += _number_rows("value", last.array, _INK)
         if last.grad is not None and not brief:
@@ -117,6 +129,7 @@ def _node(box: Box, brief: bool, module: str = "") -> dict[str, str]:
         partly = len(values) > 1 and trouble(last.grad_norm) != problem
         rows.append(_text(f"{problem} gradient{' inside' * partly}", 11, TROUBLES[problem], bold=True))
         look |= {"class": f"{kind} {problem}", "color": TROUBLES[problem], "penwidth": "2.5"}
+        look["fillcolor"] = TROUBLES[problem] + "22"
     cells = "".join(f"<TR><TD>{row}</TD></TR>" for row in rows if row)
     return {"label": f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{cells}</TABLE>>', **look}
 
@@ -128,12 +141,11 @@ def _parameter_rows(leaves: list[Value], brief: bool) -> list[str]:
 
 
 def _number_rows(caption: str, array: Array, ink: str) -> list[str]:
-    lines = np.reshape(array, (-1, array.shape[-1] if array.ndim and array.shape[-1] <= 6 else min(array.size, 1)))
-    texts = ["  ".join(f"{float(number):.5g}" for number in line) for line in lines]
-    if lines.shape[1] == 1:
-        texts = ["  ".join(texts[start : start + 6]) for start in range(0, len(texts), 6)]
-    texts = [f"{caption}  {texts[0]}"] if len(texts) == 1 else [caption, *texts]
-    return [_text(text, 11, ink) for text in texts]
+    """A matrix keeps its rows if they are short; other numbers are wrapped."""
+    numbers = [f"{number:.{5 if array.size <= 4 else 3}g}" for number in array.ravel().tolist()]
+    width = array.shape[-1] if array.ndim > 1 and 1 < array.shape[-1] <= 5 else 3 + (array.size % 3 > 0)
+    lines = ["  ".join(numbers[start : start + width]) for start in range(0, len(numbers), width)]
+    return [_text(line, 11, ink) for line in ([f"{caption}  {lines[0]}"] if len(lines) == 1 else [caption, *lines])]
 
 
 def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
@@ -142,7 +154,7 @@ def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
     if not uses:
         return {"class": "constant", "color": _LINE, "style": "dashed", "dir": "back", "weight": weight}
     first, last = uses[0].step.number, uses[-1].step.number
-    label = _text(f" {first}" if first == last else f" {first}…{last}", 11, _INK, bold=True)
+    label = _text(f"  {first}" if first == last else f"  {first}…{last}", 11, _INK, bold=True)
     look = {"class": f"from{first} to{last}", "color": _MUTED, "weight": weight}
     sent = [use for use in uses if use.grad is not None]
     if sent:
@@ -151,7 +163,7 @@ def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
             for use in sent:
                 totals[use.value] = totals.get(use.value, 0) + use.grad
         size = norm(np.array([norm(np.asarray(total)) for total in totals.values()]))
-        label += "" if brief else _text(f"  {size:.3g}", 11, colour(size))
+        label += "" if brief else _text(f"  {size:.3g}  ", 11, colour(size))
         look |= {"color": colour(size), "penwidth": "2", "style": "dotted" if size == 0 else "solid"}
     return {"label": f"<{label}>", **look}
 

@@ -1,5 +1,7 @@
 """A Digraph that is laid out by the Graphviz inside pygraphviz, so that it needs no `dot` program."""
 
+import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,8 @@ class Drawing(graphviz.Digraph):
         **options: Any,
     ) -> Any:
         """The picture as bytes, or as text given an `encoding`."""
-        import pygraphviz
-
         format = (format or self.format).lower()
-        laid_out = pygraphviz.AGraph(string=self.source)
+        laid_out = _pygraphviz().AGraph(string=self.source)
         if format == "png" and "dpi" not in laid_out.graph_attr:
             laid_out.graph_attr["dpi"] = 144
         picture = laid_out.draw(format=format, prog=engine or self.engine)
@@ -64,6 +64,22 @@ class Drawing(graphviz.Digraph):
         if view:
             graphviz.view(target)
         return str(target)
+
+
+@cache
+def _pygraphviz() -> Any:
+    """The library, with its fonts loaded quietly: its own Fontconfig warns about a newer system's settings."""
+    import pygraphviz
+
+    standard_error = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            pygraphviz.AGraph(string="digraph { a [fontname=sans] }").draw(format="svg", prog="dot")
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+    return pygraphviz
 
 
 def write(path: Path, content: bytes) -> None:

@@ -15,6 +15,7 @@ from ..ops.elementwise import Add, Multiply
 from ..ops.indexing import Index
 from ..ops.matmul import Linear, MatMul
 from ..ops.shape import Broadcast, Cast, Concatenate, Reshape, Transpose
+from .names import layer
 from .record import Use, Value
 from .replay import replay_in_full
 
@@ -118,7 +119,7 @@ def _blocks(start: Value, entry: Shape) -> Iterator[_Block]:
             else:
                 factors = _FACTORS.get(type(op), _as_sent)
                 axes, deltas, inputs = factors(use, entry) or _as_sent(use, entry)
-                origin = f"step {step.number} {step.op}{step.module and f' ({step.module})'}"
+                origin = f"step {step.number} {step.op}{step.module and f' in {layer(step.module)}'}"
                 yield _Block(origin, axes, *np.broadcast_arrays(deltas, np.multiply(inputs, scale, dtype=float)))
 
 

@@ -25,9 +25,10 @@ class Box:
 def fold(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
     """At most `max_nodes` boxes, showing modules down to `depth` or, without one, as deep as they fit."""
     steps = record.steps[::-1]
-    if depth is None and len(steps) + len(record.leaves) <= max_nodes:
-        leaves = [Box([], _home(leaf), leaves=[leaf]) for leaf in record.leaves]
-        return leaves + [Box([step], step.call) for step in steps]
+    drawn = [leaf for leaf in record.leaves if not is_literal(leaf)]
+    if depth is None and len(steps) + len(drawn) <= max_nodes:
+        ops = [Box([step], step.call, None, [u.value for u in step.uses if is_literal(u.value)]) for step in steps]
+        return [Box([], _home(leaf), leaves=[leaf]) for leaf in drawn] + ops
     deepest = max((len(step.call.lineage) for step in steps if step.call), default=1)
     level = deepest if depth is None else min(depth, deepest)
     boxes = _by_module(steps, level)
@@ -41,12 +42,16 @@ def fold(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
         boxes = _in_runs(boxes, max(1, max_nodes // 3))
     owners = {step: box for box in boxes for step in box.steps}
     for leaf in record.leaves:
-        is_data = leaf.name == "input" or (leaf.uses and leaf.uses[-1] is steps[0].uses[0])
-        if not leaf.uses or (is_data and len(boxes) < max_nodes):
+        if not leaf.uses or (leaf.uses[-1] is steps[0].uses[0] and len(boxes) < max_nodes):  # the first input
             boxes.insert(0, Box([], None, leaves=[leaf]))
         else:
             owners[leaf.uses[-1].step].leaves.append(leaf)
     return boxes
+
+
+def is_literal(leaf: Value) -> bool:
+    """A nameless number, such as the 2 of `x * 2`, which is written in its op's box."""
+    return not leaf.needs_grad and not leaf.shape and not leaf.source.name and len(leaf.uses) == 1
 
 
 def _home(leaf: Value) -> Call | None:

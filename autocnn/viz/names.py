@@ -80,5 +80,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def dimensions(shape: Shape | None) -> str:
-    return "" if shape is None else "×".join(map(str, shape)) or "scalar"
+def dimensions(shape: Shape) -> str:
+    return str(shape) if shape else ""
+
+
+def layer(path: str) -> str:
+    """A module's path, made readable where a Sequential has left a bare number."""
+    return f"layer {path}" if path.isdigit() else path

@@ -32,7 +32,7 @@ class Value:
 
     source: Any  # the engine's Node or Tensor
     name: str
-    shape: Shape | None
+    shape: Shape
     needs_grad: bool
     array: Array | None = None
     grad: Array | None = None

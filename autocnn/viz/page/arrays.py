@@ -111,6 +111,6 @@ def _find_batch(record: Record) -> tuple[int, set[Value]]:
     for step in record.steps:  # what is combined with data entry by entry, or leads up to it, is data too
         if step.result in data:
             for use in step.uses[: 1 if isinstance(step.node.op, MatMul) else None]:
-                if use.value not in weights and len(use.value.shape or ()) >= len(step.node.shape):
+                if use.value not in weights and len(use.value.shape) >= len(step.node.shape):
                     data.add(use.value)
     return batch, {value for value in data if value.shape and value.shape[0] == batch > 0}

@@ -13,7 +13,7 @@ from ...ops.norm import BatchNorm, Normalize
 from ...ops.pool import AvgPool2d, MaxPool2d
 from ..folding import Box
 from ..health import norm, trouble
-from ..names import printable
+from ..names import layer, printable
 from ..record import Record, Step, Use, Value
 from ..replay import undisturbed
 from .arrays import Packer
@@ -37,7 +37,7 @@ def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str,
             ]
             output = {"name": result.name, "node": nodes[result], "value": packer.add(result.array, result)}
             output |= {"senders": senders, "hooked": bool(step.node._hooks), **_gradient(result.grad, result, packer)}
-            text = {"op": printable(step.op), "module": step.module, "rule": step.rule}
+            text = {"op": printable(step.op), "module": layer(step.module), "rule": step.rule}
             described.append({**text, "inputs": inputs, "output": output, **_special(step, packer)})
     return described
 
@@ -52,7 +52,7 @@ def _gradient(grad: Array | None, like: Value, packer: Packer) -> dict[str, Any]
 def _input(use: Use, sums: dict[Value, Array], packer: Packer) -> dict[str, Any]:
     value = use.value
     maker = value.step
-    name = f"{value.name} ({maker.module})" if maker and maker.module else value.name
+    name = f"{value.name} ({layer(maker.module)})" if maker and maker.module else value.name
     entry = {"name": name, "value": packer.add(use.array, value), "step": maker and maker.number}
     entry |= {"needs": use.step.node.needs[use.position], **_gradient(use.grad, value, packer)}
     if use.grad is not None:
