@@ -19,7 +19,7 @@ from .record import Call, Record, Use, Value
 from .replay import replay
 
 MAX_NODES, NODE_LIMIT, EDGE_LIMIT = 60, 1000, 3000  # past the limits, a layout can take minutes
-_SMALL, _LISTED = 16, 4  # the most entries of a tensor, and parameters of a box, that are written out
+_LISTED = 4  # the most parameters that a box names
 _FONT, _INK, _MUTED, _LINE = "Helvetica,Arial,sans-serif", "#172033", "#5b6678", "#aab3c2"
 _FILLS = {"op": "#ffffff", "folded": "#f1edfc", "leaf": "#e4effd", "constant": "#f1f3f6"}
 
@@ -52,7 +52,7 @@ def draw(record: Record, boxes: list[Box], brief: bool = False) -> Drawing:
     members: dict[Call | None, list[tuple[str, Box]]] = defaultdict(list)
     for number, box in enumerate(boxes):
         members[box.within].append((f"n{number}", box))
-    _place(drawing, None, members, brief)
+    _place(drawing, None, members, 1 if brief else 25 if len(boxes) <= 12 else 9)
     _connect(drawing, record, boxes, brief)
     return drawing
 
@@ -78,27 +78,28 @@ def _connect(drawing: Drawing, record: Record, boxes: list[Box], brief: bool) ->
         drawing.edge(user, used, **look)
 
 
-def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tuple[str, Box]]], brief: bool) -> None:
+def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tuple[str, Box]]], small: int) -> None:
     """Put the boxes of one module call into a graph, with a frame for each call inside it."""
     for name, box in members.get(call, ()):
-        into.node(name, id=name, **_node(box, brief))
+        into.node(name, id=name, **_node(box, small))
     inner = {c: None for within in members if within for c in within.lineage if c.parent is call}
     for child in inner:
         held = [pair for within, pairs in members.items() if within and child in within.lineage for pair in pairs]
         if len(held) == 1:  # a frame around a single box only takes room
-            into.node(held[0][0], id=held[0][0], **_node(held[0][1], brief, child.name))
+            into.node(held[0][0], id=held[0][0], **_node(held[0][1], small, child.name))
             continue
         frame = graphviz.Digraph(f"cluster_{held[0][0]}_{len(child.lineage)}")
         title = _text(layer(child.name), 11, _MUTED, bold=True) + _text(f"  {child.kind}", 11, _MUTED)
         fill = "#f7f9fc" if len(child.lineage) % 2 else "#edf1f7"
         frame.attr(label=f"<{title}>", labelloc="b", labeljust="l", style="rounded,filled", margin="7")
         frame.attr(color="#d9dfe9", fillcolor=fill)
-        _place(frame, child, members, brief)
+        _place(frame, child, members, small)
         into.subgraph(frame)
 
 
-def _node(box: Box, brief: bool, module: str = "") -> dict[str, str]:
-    values = box.values
+def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
+    """A box's look. A tensor of at most `small` entries shows its numbers; 1 asks for the briefest form."""
+    values, brief = box.values, small == 1
     last, kind = values[-1], "op" if box.steps else "leaf" if values[0].needs_grad else "constant"
     title, notes = last.name, [layer(module)]
     if box.call:
@@ -118,7 +119,7 @@ def _node(box: Box, brief: bool, module: str = "") -> dict[str, str]:
     if len(box.steps) == 1:
         literals = [f"{leaf.array.item():.5g}" for leaf in box.leaves if is_literal(leaf) and leaf.array is not None]
         rows += [_text(f"with {', '.join(literals[:_LISTED])}")] if literals else []
-    if last.array is not None and 0 < last.array.size <= (1 if brief else _SMALL):
+    if last.array is not None and 0 < last.array.size <= small:
         rows += _number_rows("value", last.array, _INK)
         if last.grad is not None and not brief:
             rows += _number_rows("grad", last.grad, "#b4430f")

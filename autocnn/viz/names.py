@@ -1,15 +1,21 @@
 """What to call the modules and tensors of a graph."""
 
+import inspect
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from ..autograd import Node, Tensor
 from ..kernels.types import Shape
-from ..nn import Module
+from ..nn import Module, Parameter
+from ..ops.conv import Conv2d
+from ..ops.matmul import Linear
+from ..ops.norm import BatchNorm, Normalize
 from .record import Call
 
 _LONGEST = 200
+_DENSE, _NORM = ["x", "w", "b"], ["x", "weight", "bias", "mean", "var"]
+_SYMBOLS: dict[type, list[str]] = {Conv2d: _DENSE, Linear: _DENSE, BatchNorm: _NORM, Normalize: _NORM}
 
 
 class Names:
@@ -74,8 +80,30 @@ def _is_class_of(module: Module, name: str) -> bool:
     return name.rpartition(".")[0] == type(module).__name__
 
 
+def symbols(node: Node) -> list[str]:
+    """What an op's rule calls its inputs: the names of the arguments of its forward."""
+    count, names = len(node.sources), _SYMBOLS.get(type(node.op))
+    if names is None:
+        arguments = inspect.signature(node.op.forward).parameters.values()
+        names = [argument.name for argument in arguments if argument.kind is argument.POSITIONAL_OR_KEYWORD][1:]
+    return [*names[:count], *("x" if count == 1 else f"x{position}" for position in range(len(names), count))]
+
+
+def role(node: Node, position: int, first: bool) -> str:
+    """A name for a leaf that has none, as an input of `node`, which may be the `first` op of its graph."""
+    source = node.sources[position]
+    if node.needs[position]:
+        return "parameter" if isinstance(source, Parameter) else "leaf"
+    if first and position == 0 and source.ndim > 1:
+        return "input"
+    word = symbols(node)[position] if source.ndim and len(node.sources) <= len(_NORM) else ""
+    return word if len(word) > 2 else "constant"
+
+
 def printable(text: str) -> str:
     """`text` as typed, with a Python escape for each character that has no glyph, such as a line break."""
+    if len(text) <= _LONGEST and text.isprintable():
+        return text
     text = text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 

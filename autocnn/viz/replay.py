@@ -11,8 +11,8 @@ from ..autograd import Node, Observer, Tensor, backpropagate, no_grad, observe, 
 from ..autograd.random import generator
 from ..kernels import host
 from ..kernels.types import Array
-from ..nn import Module, Parameter
-from .names import Names, printable
+from ..nn import Module
+from .names import Names, printable, role
 from .record import Record, Step, Use, Value
 
 _FORGOTTEN = "a later backward has released this graph's values; run the forward pass again"
@@ -82,10 +82,8 @@ def _structure(t: Tensor, model: Module | None) -> Record:
             if source is None:  # a constant that an old graph has let go of
                 continue
             if id(source) not in values:
-                kind = "parameter" if isinstance(source, Parameter) else "leaf" if needed else "constant"
-                if kind == "constant" and step is steps[-1] and position == 0 and source.ndim > 1:
-                    kind = "input"
-                values[id(source)] = Value(source, names.of_tensor(source) or kind, source.shape, needed)
+                name = names.of_tensor(source) or role(node, position, step is steps[-1])
+                values[id(source)] = Value(source, name, source.shape, needed)
                 leaves.append(values[id(source)])
             value = values[id(source)]
             value.needs_grad |= needed

@@ -80,5 +80,11 @@ function format(number, digits = 4) {
   return (plain ? String(rounded) : rounded.toExponential()).replace(/^-/, "−");
 }
 
+/** A number in about four characters, for a small cell of a map whose largest is `peak`. */
+function abbreviate(number, peak) {
+  if (!Number.isFinite(number) || number === 0 || peak < 0.03) return format(number, 1);
+  return peak >= 10 ? format(number, 2) : number.toFixed(2).replace(/^(-?)0/, "$1").replace("-", "−");
+}
+
 const subscript = (index) => (index.length ? `[${index.join(", ")}]` : "");
 const tuple = (shape) => (shape.length ? `(${shape.join(", ")}${shape.length === 1 ? "," : ""})` : "scalar");

@@ -56,9 +56,7 @@ class Packer:
         return self._arrays.setdefault((id(array), like in self._batched), (len(self._arrays), array))[0]
 
     def pack(self, room: int) -> dict[str, Any]:
-        limits = next((limits for limits in _LADDER if self._size(limits) <= room), None)
-        if limits is None:
-            raise ValueError(f"the page needs {self._size(_LADDER[-1]) - room:,} bytes more than max_bytes allows")
+        limits = next((limits for limits in _LADDER if self._size(limits) <= room), _LADDER[-1])
         samples = self._chosen(limits)
         packed = []
         for (_, batched), (_, array) in self._arrays.items():

@@ -111,14 +111,14 @@ class Heatmap {
 
   writeNumbers(pen, pixels, across, down) {
     const digits = across >= 100 ? 5 : across >= 60 ? 3 : 2;
-    const size = Math.min(down * 0.8, across / (digits + 1.4), across / 8 + 8);
+    const size = Math.min(down * 0.8, across / (digits + 1.4), across / 10 + 8);
     Object.assign(pen, { font: `${size}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle" });
     forCells(this.plane, (row, column) => {
       const number = this.plane.at(row, column);
       if (number === null || number === undefined) return;
       const [red, green, blue] = pixels.data.subarray(4 * (row * this.plane.columns + column));
       pen.fillStyle = 0.3 * red + 0.59 * green + 0.11 * blue > 138 ? "#10141f" : "#ffffff";
-      const text = format(number, digits > 2 || Math.abs(number) >= 0.1 ? digits : 1);
+      const text = digits > 2 ? format(number, digits) : abbreviate(number, this.peak);
       pen.fillText(text, (column + 0.5) * across, (row + 0.54) * down, across - 3);
     });
   }

@@ -28,9 +28,10 @@ function show() {
   clearInterval(motion.timer);
   tip.hidden = true;
   mechanism.replaceChildren();
-  flow.className = "window" in step ? "compact" : step.inputs.length > 2 || step.inputs.some((input) => input.received > 1) ? "crowded" : "";
+  flow.classList.toggle("compact", "window" in step);
+  flow.classList.toggle("crowded", step.inputs.length > 2 || step.inputs.some((input) => input.received > 1));
   const maps = showFlow(flow, step, picked);
-  MECHANISMS[step.view]?.(mechanism, step, picked, maps, show);
+  (MECHANISMS[step.view] ?? showOneCell)(mechanism, step, picked, maps, show);
   redraw();
 }
 

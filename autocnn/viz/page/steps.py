@@ -1,6 +1,5 @@
 """What the page says about each step."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,15 @@ from ...autograd import Tensor, no_grad
 from ...kernels.types import Array
 from ...ops.conv import Conv2d
 from ...ops.matmul import Linear
-from ...ops.norm import BatchNorm, Normalize
 from ...ops.pool import AvgPool2d, MaxPool2d
 from ..folding import Box
 from ..health import norm, trouble
-from ..names import layer, printable
+from ..names import layer, printable, symbols
 from ..record import Record, Step, Use, Value
 from ..replay import undisturbed
 from .arrays import Packer
 
 _VIEWS = {Conv2d: "convolution", MaxPool2d: "maxPool", AvgPool2d: "meanPool", Linear: "dense"}
-_SYMBOLS = dict.fromkeys((Conv2d, Linear), ("x", "w", "b"))
-_SYMBOLS |= dict.fromkeys((BatchNorm, Normalize), ("x", "weight", "bias", "mean", "var"))  # type: ignore[arg-type]
 
 
 def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str, Any]]:
@@ -33,7 +29,7 @@ def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str,
             senders = [use.step.number for use in result.uses if use.grad is not None]
             inputs = [
                 {"symbol": symbol, "node": nodes[use.value], **_input(use, sums, packer)}
-                for use, symbol in zip(step.uses, _symbols(step))
+                for use, symbol in zip(step.uses, symbols(step.node))
             ]
             output = {"name": result.name, "node": nodes[result], "value": packer.add(result.array, result)}
             output |= {"senders": senders, "hooked": bool(step.node._hooks), **_gradient(result.grad, result, packer)}
@@ -64,14 +60,6 @@ def _input(use: Use, sums: dict[Value, Array], packer: Packer) -> dict[str, Any]
         if hooked and not maker and use.received == use.expected:
             entry["afterHook"] = packer.add(value.grad, value)
     return entry
-
-
-def _symbols(step: Step) -> list[str]:
-    """What the op's rule calls its inputs: the names of the arguments of its forward."""
-    op, count = step.node.op, len(step.uses)
-    arguments = inspect.signature(op.forward).parameters.values()
-    names = _SYMBOLS.get(type(op)) or [a.name for a in arguments if a.kind is a.POSITIONAL_OR_KEYWORD][1:]
-    return [*names[:count], *("x" if count == 1 else f"x{position}" for position in range(len(names), count))]
 
 
 def _special(step: Step, packer: Packer) -> dict[str, Any]:

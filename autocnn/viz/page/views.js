@@ -26,7 +26,7 @@ function showFlow(container, step, picked) {
     if (id === null || id === undefined) return null;
     const map = new Heatmap(planeFor(step, position, id, picked), kind, symbol, caption);
     map.shape = arrayOf(id).shape.join();
-    maps[symbol] = map;
+    maps[symbol in maps ? `${symbol} ${position}` : symbol] = map; // a user's op may call an input y
     return map.figure;
   };
   const card = (tensor, tiles, ...notes) => {
@@ -67,7 +67,7 @@ function showFlow(container, step, picked) {
 
 function arrivalNotes({ senders, grad, hooked }, isFirst) {
   const notes = [];
-  if (isFirst) notes.push(element("p", "note", "The pass starts here, with ∂E/∂E = 1."));
+  if (isFirst) notes.push(element("p", "note", "The pass starts at ∂E/∂E = 1."));
   if (grad === null) notes.push(element("p", "note", "No gradient reached this op, so it sends none."));
   if (senders.length > 1) {
     const steps = [...new Set(senders)];
@@ -93,7 +93,7 @@ function showSum(readout, entry, share, source, others, total) {
   readout.dataset.share = share;
   if (share === undefined) readout.replaceChildren(`${entry} = `, strong(total), "; this page does not hold all its terms");
   else if (!others) readout.replaceChildren(`${entry} = `, strong(total), ` ${source}`);
-  else readout.replaceChildren(`${entry} = `, strong(share), ` ${source}  +  ${format(total - share)} from ${others}  =  `, strong(total));
+  else readout.replaceChildren(`${entry} = `, strong(share), ` ${source} ${total < share ? "−" : "+"} ${format(Math.abs(total - share))} from ${others} = `, strong(total));
 }
 
 /** What else adds to a weight's gradient beside the sample on show. */
@@ -117,6 +117,23 @@ function showDense(container, step, picked, { x, dy, w, dw }) {
     showSum(readout, `dw${subscript(cell)}`, delta * input, source, otherSamples(step), dw.plane.at(...cell));
   };
   dw.onpoint(strongestCell(dw.plane));
+}
+
+/** Any op whose δ keeps its shape: the numbers at one cell, side by side. */
+function showOneCell(container, step, picked, maps) {
+  const alike = Object.values(maps).filter((map) => map.shape === maps.dy?.shape);
+  const size = maps.dy ? maps.dy.plane.rows * maps.dy.plane.columns : 0;
+  if (alike.length < 4 || size < 2) return;
+  const readout = element("p", "readout");
+  container.append(readout);
+  const follow = (cell) => {
+    if (!cell) return;
+    const numbers = alike.flatMap((map) => [` \u2003${map.symbol}\u00a0=\u00a0`, element("b", "", format(map.plane.at(...cell)))]);
+    readout.replaceChildren(`At ${subscript(maps.dy.plane.index(...cell))}:`, ...numbers);
+    alike.forEach((map) => map.mark(cell));
+  };
+  alike.forEach((map) => (map.onpoint = follow));
+  follow(strongestCell(maps.dy.plane));
 }
 
 function strongestCell(plane) {
