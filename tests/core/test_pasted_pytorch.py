@@ -1,0 +1,364 @@
+"""PyTorch code, run on both libraries: the same values, dtype and gradients, or an error that shows our spelling."""
+
+import copy
+import warnings
+
+import numpy as np
+import pytest
+
+import autocnn as ac
+
+SAME = """
+x.view(-1, 6)
+x.view(x.size(0), -1)
+x.view(x.size()[0], *x.size()[1:])
+x.reshape(x.shape[0], -1)
+x.view_as(x.T)
+maps.permute(0, 2, 3, 1)
+maps.permute((0, 2, 3, 1)).contiguous().view(2, -1)
+torch.permute(maps, (3, 2, 1, 0))
+maps.transpose(1, 2)
+maps.transpose(-2, -1)
+x.transpose(1, 0)
+x.t() @ x
+maps.mT
+maps.flatten(1)
+torch.flatten(maps, start_dim=1, end_dim=2)
+maps.flatten()
+x.unsqueeze(-1)
+x.unsqueeze(dim=0).squeeze(0)
+torch.unsqueeze(x, 1).squeeze()
+x.squeeze(dim=0)
+torch.squeeze(x[None], dim=(0, 1))
+x[:, :1].expand(-1, 5)
+v.expand(2, 3, 4)
+v.expand_as(x)
+x.flip(0)
+x.flip(dims=(0, 1))
+torch.flip(x, [1])
+torch.roll(x, 1, 1)
+x.roll((1, -2), dims=(0, 1))
+x.tile(2, 1)
+torch.tile(x, (2,))
+x.repeat_interleave(2, dim=0)
+x.repeat_interleave(2)
+x.chunk(3, dim=1)
+torch.chunk(x, 2)
+x.unbind(1)
+torch.cat([x, y], dim=1)
+torch.cat((x, y), 0)
+torch.cat([x, labels[:, None]], -1)
+torch.stack([x, y], dim=-1)
+torch.stack([x.sum(), y.mean()]).mean()
+x.sum(1, True)
+x.sum(dim=(0, 1), keepdim=True)
+x.sum(dim=[0])
+x.sum(dim=())
+x.sum(dtype=torch.float64)
+(x > 0).sum()
+(x > 0).float().mean()
+(x > 0).sum(dim=1, dtype=torch.float32)
+maps.mean([2, 3])
+maps.mean((0, 2, 3), keepdim=True)
+torch.mean(x, dim=-1)
+x.var(False)
+x.var(True)
+x.std(True)
+x.var(1, True)
+x.std(0, False, True)
+x.var(dim=0, unbiased=False)
+x.std(dim=1, correction=1, keepdim=True)
+x.cumsum(1)
+torch.cumsum(x, dim=0)
+x.max()
+torch.min(x)
+x.amax(1)
+x.amin(dim=(0, 1), keepdim=True)
+x.argmax(1)
+x.argmax(dim=1, keepdim=True)
+torch.argmin(x)
+x.argsort(dim=1, descending=True)
+torch.argsort(x, 0)
+tuple(x.topk(2, 1, True, True))
+torch.topk(x, k=2, dim=0, largest=False).values
+x.norm()
+x.norm(1)
+x.norm(p=3, dim=1)
+x.norm(p="fro")
+x.norm(float("inf"))
+torch.norm(x, 2, 1, True)
+(x * 0).norm()
+(x * 0).norm(3)
+(x * 0).std(unbiased=False)
+x.logsumexp(1)
+torch.logsumexp(x, dim=0, keepdim=True)
+(x > 0).any(dim=1)
+(x > -9).all()
+x.clamp(min=0)
+x.clamp(-0.5, 0.5)
+torch.clamp(x, max=0.1)
+torch.clamp(x, y - 0.1, y + 0.1)
+x.clamp(1, -1)
+labels.clamp(max=2)
+labels.clamp(0.5, 2.5)
+torch.maximum(x, y) + torch.minimum(x, v)
+torch.maximum(x, x.detach())
+torch.where(x > 0, x, 0.0)
+torch.where(x > 0, 1.0, -1.0)
+x.masked_fill(x < 0, float("-inf")).softmax(dim=1)
+x.masked_fill(v < 0, 0)
+labels.masked_fill(labels > 1, -1)
+x.abs().sqrt().log().exp()
+x.abs().log2() + torch.log10(y.abs())
+x.pow(2) + x**3 + 2**x + torch.pow(x.abs(), y)
+(x * 0) ** 0
+x.sign() * x
+x.round() + x.floor() + x.ceil()
+torch.round(x * 10, decimals=1)
+x % 0.3
+(x * 1e10) % 3
+labels % 2 + labels // 2
+labels / 2
+labels * 0.5
+labels * x[:, 0]
+-labels.abs()
+x * np.float64(2)
+x * True
+1 - (x > 0).float()
+x * (x > 0)
+~(x > 0) | (y > 0) & (x < y)
+x.double() + y
+x.to(torch.float64).to("cpu")
+x.to(device="cpu", dtype=torch.double)
+x.to(labels)
+labels.type_as(x)
+torch.as_tensor(x, dtype=torch.float64)
+x.long()
+x.mm(y.t())
+torch.bmm(maps[0], maps[1].mT)
+x @ v
+v @ v
+torch.dot(v, v)
+torch.outer(v, v)
+maps @ maps[0, 0].T
+x[0]
+x[-1, 1:]
+x[..., None]
+x[:, ::2]
+x[x > 0]
+x[torch.arange(3), labels]
+x[range(3), labels]
+x[[0, 0, 2]]
+x[labels[1]]
+x[: labels[1]]
+x[[]]
+x[:0].sum()
+x[:0] @ v
+x[labels != 0, 1]
+x.gather(1, labels[:, None])
+torch.gather(x, 0, torch.tensor([[2, 0], [1, 1]]))
+x.argmax(1).eq(labels).sum().item()
+x.argmax(1, keepdim=True).eq(labels.view_as(x[:, :1])).sum()
+[len(x), x.numel(), x.dim(), x.ndim, x.size(-1), x.size(dim=0), x.is_leaf, x.grad_fn is None, (x * 2).grad_fn is None]
+sum(row.sum() for row in x)
+max(x.flatten())
+float(f"{x.sum():.3f}")
+x.tolist()
+torch.allclose(x, x + 1e-9)
+x.clone().detach()
+x.data * x
+copy.deepcopy(x).requires_grad
+torch.tensor([1, 2])
+torch.tensor([1, 2.0])
+torch.tensor(True)
+torch.tensor([])
+torch.tensor([[1, 2]], dtype=torch.float)
+torch.tensor([x[0, 0].item(), 1])
+torch.tensor([x[0, 0].detach(), x[1, 1].detach()])
+torch.from_numpy(np.arange(3.0))
+torch.zeros(2, 3) + torch.ones((3,), dtype=torch.long)
+torch.zeros(())
+torch.zeros(x.size())
+torch.zeros_like(labels)
+torch.ones_like(labels, dtype=torch.float32)
+torch.full((2,), 7)
+torch.full_like(x, 7)
+torch.empty(2, 3).fill_(2)
+x.new_zeros(2) + x.new_ones((2,))
+torch.eye(4)[labels]
+torch.arange(5)
+torch.arange(0, 1, 0.25)
+torch.linspace(0, 1, steps=5)
+torch.randn(2, 3).shape + torch.rand((4,)).shape + torch.randint(5, (2,)).shape + torch.randint(high=5, size=(1,)).shape
+F.softmax(x, 1) + F.softmax(x, dim=0) + torch.softmax(x, -1) + x.log_softmax(1)
+F.softmax(x)
+F.relu(input=x) + F.leaky_relu(x, 0.2) + torch.sigmoid(x) + x.tanh()
+F.dropout(x, 0.5, training=False) + F.dropout(x, p=0.0) + F.dropout(x, 1.0)
+F.one_hot(labels)
+F.one_hot(labels, num_classes=5).float()
+F.cross_entropy(input=x, target=labels)
+F.cross_entropy(x[0], labels[0])
+F.cross_entropy(x, y.softmax(1))
+F.cross_entropy(x, labels, ignore_index=3, reduction="none")
+F.cross_entropy(x[:0], labels[:0], reduction="sum")
+F.nll_loss(F.log_softmax(x, dim=1), labels, reduction="sum").item()
+F.linear(input=v, weight=x)
+F.conv2d(input=maps, weight=maps[:, :, :2, :3], padding="same")
+F.conv2d(maps, maps[:, :, :2, :3], None, [1, 2], [1, 0])
+F.conv2d(maps[0], maps[:, :, :2, :2])
+F.conv2d(maps[:0], maps[:, :, :2, :2])
+F.conv2d(maps, maps[0, :, None, :2, :2], groups=np.int64(3))
+F.max_pool2d(maps, kernel_size=maps.size()[2:])
+F.max_pool2d(maps[:0], 2)
+F.avg_pool2d(maps, maps.size(2))
+F.adaptive_avg_pool2d(maps, (1, 1)).flatten(1)
+F.pad(maps, (1, 2, 0, 1), value=3)
+F.pad(maps, (-1, 2, 1, -2))
+F.pad(maps, (-1, 2, 1, -2), mode="reflect")
+F.pad(maps, (-1, 2, 1, -2), mode="replicate")
+F.pad(maps, (-1, 2, 1, -2), mode="circular")
+nn.ReLU(inplace=True)(x * 1) + nn.LeakyReLU(0.1, True)(x * 1)
+nn.MaxPool2d(3, 2, 1, ceil_mode=True)(maps)
+nn.AvgPool2d(2, ceil_mode=True)(maps)
+nn.AdaptiveAvgPool2d((None, 2))(maps)
+nn.ZeroPad2d(1)(maps) + nn.ConstantPad2d(1, 2.0)(maps)
+nn.ReflectionPad2d(1)(maps) + nn.ReplicationPad2d((1, 1, 1, 1))(maps) * nn.CircularPad2d(1)(maps)
+nn.Flatten()(maps)
+nn.Identity(54, unused=True)(x)
+nn.Softmax(dim=1)(maps) + nn.LogSoftmax(dim=-1)(maps)
+nn.Dropout(0.5).eval()(x) + nn.Dropout2d(0.5).eval()(x)
+nn.BatchNorm1d(4)(x) * y
+nn.BatchNorm2d(3, affine=False, track_running_stats=False).eval()(maps)
+nn.CrossEntropyLoss(weight=v.detach().abs(), label_smoothing=0.1)(x, labels)
+nn.NLLLoss(reduction="none")(x, labels)
+nn.BCELoss()(x.sigmoid(), (y > 0).float())
+nn.BCEWithLogitsLoss(pos_weight=v.detach().abs())(x, y.sigmoid())
+nn.MSELoss(reduction="sum")(x, y) + nn.L1Loss()(x, y)
+z = x.detach().clone(); z[0] = 1; z[z < 0] = 0; z[1, 1:] += 2; z
+z = x.clone().detach(); z.clamp_(0, 1); z[labels[0]] *= 2; z
+z = torch.arange(6.0).reshape(2, 3); z[0, 0] = 5; z.mul_(2).add_(1); z
+z = torch.zeros(3, 4); z[torch.arange(3), labels] = 1; z
+z = x.detach()[labels % 3]; z[0] = 0; z
+z = x * 2; z += y; z *= 3; z /= 2; z -= 1; z
+z = 0; z += x.sum(); z += y.sum(); z
+z = torch.zeros(4); z += v; z
+z = labels.clone(); z += 1; z.add_(2, alpha=3); z.sub_(labels); z
+x.data -= 0.1 * y; x * 1
+x.data.add_(y, alpha=-0.1); x * 1
+x.data.copy_(y); x * y
+x.data.mul_(0.9).addcmul_(y, y, value=0.1).addcdiv_(v, y); x * 1
+x.data[0] = 0; x.data[1] -= 1; x.data.clamp_(-1, 1); x * 1
+x.data = y.data * 2; x * 1
+d = x.data; x.data.add_(1); d.mul_(2); x * 1
+x.sum().backward(); x.grad.data.zero_(); x.grad.add_(1); x.grad *= 2; x.grad[0] = 5; x.grad.clone()
+(x * y).backward(gradient=torch.ones(3, 4)); x.grad.clone()
+torch.autograd.grad((x**3).sum(), x, create_graph=True)[0]
+torch.autograd.grad(outputs=x * y, inputs=[x, y], grad_outputs=torch.ones_like(x), retain_graph=True)
+"""
+
+REFUSED = {
+    "x.max(1)": "axis=1",
+    "x.max(dim=1)": "axis=1",
+    "x.min(1, keepdim=True)": "argmin",
+    "torch.max(x.data, 1)": "argmax",
+    "torch.max(x, y)": "maximum",
+    "x.transpose(0, 1)": r"t\.T",
+    "x.transpose(-2, -1)": "swapaxes",
+    "torch.transpose(x, 0, 1)": "swapaxes",
+    "x.squeeze(0)": "dim=0",
+    "x.repeat(2, 1)": "ac.tile",
+    "x.split(2, dim=1)": "ac.split",
+    "torch.split(v, 2)": "axis=0",
+    "torch.split(x, [1, 3], 1)": "axis=0",
+    "torch.split(x, 2, dim=1)": "axis=0",
+    "x.sort()": "argsort",
+    "x.nonzero()": "argwhere",
+    "torch.equal(x, y)": "array_equal",
+    "torch.FloatTensor([1])": "ac.tensor",
+    "torch.device('cpu')": '"cpu"',
+    "torch.cuda.is_available()": '"cpu"',
+    "torch.utils.data": "DataLoader",
+    "x.type(torch.float64)": "astype",
+    "labels.unsqueeze_(0)": "t = t.unsqueeze",
+    "torch.tensor([x.sum(), y.sum()])": "ac.stack",
+    "F.relu(x * 1, inplace=True)": "x = F.relu",
+    "F.leaky_relu(x * 1, 0.1, True)": "x = F.leaky_relu",
+    "F.dropout(x * 1, inplace=True)": "x = F.dropout",
+    "F.softmax(maps)": "dim=1",
+    "F.mse_loss(x[:, :1], x[:, 0])": "reshape",
+    "torch.zeros(3, 4)[0] = v": "ac.concatenate",
+    "torch.zeros(4).add_(other=v)": "y = y \\+ x",
+    "(x * 1).mul_(2)": "y = y \\+ x",
+    "x.detach().add_(1)": "assign",
+    "x.data[0].zero_()": "on the original",
+    "x.data.view(-1)[0] = 1": "on the original",
+    "z = torch.zeros(2, 2); z[0][1] = 1": "on the original",
+    "z = torch.zeros(4).view(2, 2); z[0][1] = 1": "on the original",
+    "nn.init.zeros_(x.data[0])": "the parameter itself",
+    "x.data = torch.ones(1)": "new tensor or Parameter",
+    "torch.optim.SGD([{'params': x, 'maximize': True}], lr=1)": "maximize",
+}
+
+
+def run(code, library):
+    rng = np.random.default_rng(0)
+    shapes = {"x": (3, 4), "y": (3, 4), "v": (4,), "maps": (2, 3, 5, 6)}
+    leaves = {
+        name: library.tensor(rng.standard_normal(shape, np.float32), requires_grad=True)
+        for name, shape in shapes.items()
+    }
+    names = {"torch": library, "nn": library.nn, "F": library.nn.functional, "np": np, "copy": copy, **leaves}
+    names["labels"] = library.tensor([0, 2, 3])
+    *statements, last = code.split("; ")
+    exec("; ".join(statements), names)
+    return eval(last, names), leaves
+
+
+def observed(code, library):
+    """The results, then the gradient of a fixed mixture of them."""
+    result, leaves = run(code, library)
+    results = list(result) if isinstance(result, tuple) else [result]
+    for t in results:
+        if getattr(t, "requires_grad", False):
+            weights = np.cos(np.arange(t.numel(), dtype=np.float32)).reshape(t.shape)
+            (t * library.tensor(weights)).sum().backward(retain_graph=True)
+    found = results + [leaf.grad for leaf in leaves.values()]
+    return [(t.detach().numpy(), t.requires_grad) if isinstance(t, library.Tensor) else (t, None) for t in found]
+
+
+@pytest.mark.parametrize("code", SAME.strip().splitlines())
+def test_the_same_answer(code, torch):
+    with warnings.catch_warnings(action="ignore"):
+        expected = observed(code, torch)
+    for (ours, our_flag), (theirs, their_flag) in zip(observed(code, ac), expected, strict=True):
+        assert our_flag == their_flag
+        assert (ours is None) == (theirs is None)
+        if theirs is not None:
+            np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("code", REFUSED)
+def test_an_error_that_shows_our_spelling(code, torch):
+    with warnings.catch_warnings(action="ignore"):
+        run(code + "; None", torch)
+    with pytest.raises((TypeError, ValueError, RuntimeError, AttributeError), match=REFUSED[code]):
+        run(code + "; None", ac)
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["x.add_(1)", "x -= 1", "labels.div_(2)", "labels.add_(0.5)", "labels.normal_()", "x.masked_fill(maps > 0, 0)"],
+)
+def test_what_pytorch_refuses_is_refused(code, torch):
+    for library in torch, ac:
+        with pytest.raises((TypeError, ValueError, RuntimeError)):
+            run(code + "; None", library)
+
+
+@pytest.mark.parametrize("shape", [(40, 30), (40, 30, 2), (40, 30, 2, 2)])
+def test_dropout2d_draws_once_for_each_sample_and_channel(shape):
+    kept = ac.nn.functional.dropout2d(ac.ones(shape), 0.25).numpy().reshape(40, 30, -1)
+    assert (kept == kept[..., :1]).all()
+    assert set(np.unique(kept)) == {0, np.float32(4 / 3)}
+    assert 0.7 < (kept > 0).mean() < 0.8
+    assert (kept.min(axis=1) < kept.max(axis=1)).all()
