@@ -42,6 +42,7 @@ from .ops.creation import (
     zeros,
     zeros_like,
 )
+from .ops.custom import custom_op
 from .ops.derivatives import jacobian, jvp
 from .ops.elementwise import (
     absolute,

@@ -1,0 +1,209 @@
+"""Central differences that know their own error, and so can tell a wrong gradient from a kink or from rounding."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from math import ceil, inf, isfinite, log10
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..kernels.types import Array, Shape
+
+ROUNDING = 8 * float(np.finfo(np.float64).eps)
+AGREEMENT = 1e-6  # a relative error below this needs no second look
+TOLERANCE = 1e-4  # an entry is wrong when it is off by more than this
+MARGIN = 10  # and by this many times the error of the differences themselves
+JITTER = 1e-2
+
+
+def length(values: Array) -> float:
+    flat = np.ravel(values)
+    return float(flat @ flat) ** 0.5
+
+
+def random_signs(rng: np.random.Generator, shape: Shape) -> Array:
+    """Random values between 0.5 and 1.5 in size: with none near zero, no entry can hide."""
+    values = np.asarray(rng.uniform(-1, 1, shape))
+    return np.asarray(values + np.copysign(0.5, values))
+
+
+def scale_of(x: Array) -> float:
+    """The distance over which the values vary, to which steps are proportional."""
+    values = x[np.isfinite(x) & (x != 0)]
+    if not values.size:
+        return 1.0
+    values = values[:: 1 + values.size // 1009]
+    size = float(np.sort(np.abs(values))[values.size // 2])
+    spread = float(np.ptp(values))
+    return min(size, spread) if spread > 1e-9 * size else size
+
+
+def jittered(x: Array, rng: np.random.Generator) -> Array:
+    """A point near `x` with no ties or zeros. Values move inwards, so that they stay in the function's domain."""
+    finite = x[np.isfinite(x)]
+    if not finite.size:
+        return x
+    centre = finite.mean() if np.ptp(finite) else 0 if finite[0] else 1
+    return np.asarray(x + np.where(x < centre, JITTER, -JITTER) * scale_of(x) * rng.uniform(0.1, 1, x.shape))
+
+
+class Step(NamedTuple):
+    """One central difference."""
+
+    size: float
+    excess: float  # the claimed slope less the measured one
+    bend: Array  # for each output, half the gap between its two one-sided slopes
+    noise: float  # what rounding alone could add to `excess`
+    typical: float  # the size that slopes along such a direction have
+    moved: bool
+
+    @property
+    def error(self) -> float:
+        return abs(self.excess) / self.typical if self.typical else 0.0
+
+
+class Verdict(NamedTuple):
+    kind: Literal["agrees", "differs", "unclear"]
+    excess: float
+    typical: float
+    step: float
+
+    @property
+    def error(self) -> float:
+        return abs(self.excess) / self.typical if self.typical else 0.0
+
+
+class Mismatch(NamedTuple):
+    """An entry (or a group of equal entries, moved together) whose gradient is wrong."""
+
+    entry: tuple[int, ...]
+    claimed: float
+    measured: float
+    step: float
+    entries: int = 1
+
+
+@dataclass
+class Slopes:
+    """The `claimed` gradient of sum(dy * f(x)), to be held against `f` itself. `y` is f(x)."""
+
+    f: Callable[[Array], Array]
+    x: Array
+    y: Array
+    dy: Array
+    claimed: Array
+
+    @cached_property
+    def scale(self) -> float:
+        return scale_of(self.x)
+
+    @cached_property
+    def _finite(self) -> Array:
+        return np.where(np.isfinite(self.x), self.x, 0)
+
+    @cached_property
+    def _rounding(self) -> float:
+        return ROUNDING * (length(self.dy * self.y) + length(self.claimed * self._finite))
+
+    @cached_property
+    def _floor(self) -> float:
+        """Entries far smaller than their neighbours are judged on the neighbours' scale."""
+        return 0.1 * self.scale * length(self.claimed) / self.x.size**0.5
+
+    def direction(self, rng: np.random.Generator) -> Array:
+        return random_signs(rng, self.x.shape)
+
+    def unit(self, flat_index: int) -> Array:
+        v = np.zeros(self.x.shape)
+        v.flat[flat_index] = 1
+        return v
+
+    def sides(self, v: Array, size: float) -> tuple[Array, Array, Array]:
+        """A move along `v` that floats can represent, and how the output changes with it and against it."""
+        move = (self._finite + size * self.scale * v) - self._finite
+        ahead, behind = self.f(np.asarray(self.x + move)), self.f(np.asarray(self.x - move))
+        return move, ahead - self.y, behind - self.y
+
+    def step(self, v: Array, size: float) -> Step:
+        move, ahead, behind = self.sides(v, size)
+        measured, claimed = self.dy * (ahead - behind) / (2 * size), self.claimed * move / size
+        moved = bool(np.any(ahead) or np.any(behind))
+        # An output that stands still may hide a change below the rounding of a value near 1, as log(1 + 1e-20) does.
+        noise = (self._rounding + (0 if moved else ROUNDING * length(self.dy))) / size
+        typical = max(length(measured), length(claimed), self._floor)
+        excess = float(claimed.sum() - measured.sum()) if np.any(move) else inf
+        return Step(size, excess, self.dy * (ahead + behind) / (2 * size), noise, typical, moved)
+
+    def compare(self, v: Array, quick: bool = False) -> Verdict:
+        """Try steps along `v` until one bears out the claim. If none does, see whether they agree on another value."""
+        top = -2 + max(0, ceil(-log10(self.scale) - 0.5))  # tiny values may need steps larger than themselves
+        steps: dict[int, Step] = {}
+        for power in dict.fromkeys([-6, -8, top - 2, -7, -5, -4, -9, -10, *range(-3, top + 1)]):
+            step = self.step(v, 10.0**power)
+            if not isfinite(step.excess):
+                continue
+            allowed = AGREEMENT * step.typical
+            if abs(step.excess) <= allowed + step.noise and (step.noise <= allowed or power == top - 2):
+                return Verdict("agrees", step.excess, max(step.typical, step.noise / AGREEMENT), step.size)
+            steps[power] = step
+            if quick and (len(steps) == 3 or abs(step.excess) > 1e4 * (allowed + step.noise)):
+                break
+        return _settle([steps[power] for power in sorted(steps, reverse=True)])
+
+    def wrong_entry(self, v: Array, verdict: Verdict, groups: Array | None = None) -> Mismatch | None:
+        """Halve a direction that differs, again and again, down to the entry or group that is most to blame."""
+        groups = np.arange(v.size).reshape(v.shape) if groups is None else groups
+        low, high, excess = 0, int(groups.max()) + 1, verdict.excess
+        while high - low > 1:
+            middle = (low + high) // 2
+            part = v * ((groups >= low) & (groups < middle))
+            first = self.step(part, verdict.step).excess if part.any() else 0.0
+            if abs(first) >= abs(excess - first):
+                high, excess = middle, first
+            else:
+                low, excess = middle, excess - first
+        return self.mismatch(groups == low)
+
+    def mismatch(self, chosen: Array) -> Mismatch | None:
+        """Both values for the chosen entries, if they differ beyond doubt."""
+        verdict = self.compare(np.asarray(chosen, float))
+        if verdict.kind != "differs" or verdict.error < TOLERANCE:
+            return None
+        claimed, entry = float(self.claimed[chosen].sum()), tuple(np.argwhere(chosen)[0].tolist())
+        measured = claimed - verdict.excess / self.scale
+        measured = 0.0 if abs(measured) < 1e-9 * abs(claimed) else measured
+        return Mismatch(entry, claimed, measured, verdict.step, int(np.sum(chosen)))
+
+    def examine(self, directions: Iterable[Array]) -> tuple[Verdict, Mismatch | None]:
+        """The least favourable verdict along the directions, and a wrong entry if there is one."""
+        verdicts = []
+        for v in directions:
+            verdict = self.compare(v)
+            if verdict.kind == "differs":
+                if found := self.wrong_entry(v, verdict):
+                    return verdict, found
+                verdict = verdict._replace(kind="agrees" if verdict.error < TOLERANCE else "unclear")
+            verdicts.append(verdict)
+        return max(verdicts, key=lambda verdict: (verdict.kind != "agrees", verdict.error)), None
+
+
+def _settle(steps: list[Step]) -> Verdict:
+    """The verdict of steps that all missed the claim, largest first."""
+    if any(step.moved for step in steps if step.size <= 1e-4):  # then standing still means float32 inside
+        steps = [step for step in steps if step.moved]
+    if len(steps) < 3:
+        return Verdict("unclear", 0.0, 0.0, 1e-6)
+    # Curvature bends a slope in proportion to the step; what is left over is a kink, or noise.
+    doubts = [
+        (abs(large.excess - small.excess) + length(small.bend - large.bend * small.size / large.size)) * large.size
+        for large, small in pairwise(steps)
+    ]
+    errors = [max(doubts[i:]) / step.size + step.noise for i, step in enumerate(steps[:-2])]
+    best = steps[int(np.argmin(errors))]
+    contested = any(abs(a.excess) + abs(b.excess) < 0.2 * abs(best.excess) for a, b in pairwise(steps) if a.moved)
+    if abs(best.excess) > MARGIN * min(errors) and not contested:
+        return Verdict("differs", best.excess, best.typical, best.size)
+    close = max(min(errors), abs(best.excess)) < 10 * TOLERANCE * best.typical
+    return Verdict("agrees" if close else "unclear", best.excess, best.typical, best.size)

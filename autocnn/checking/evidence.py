@@ -1,0 +1,111 @@
+"""What is known of a wrong backward: the op's true derivatives, from its forward alone."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ..kernels.types import Array
+from .differences import TOLERANCE, Mismatch, Slopes, length, random_signs
+from .subject import Alone, replaced
+
+_MOST_ENTRIES, _FEWEST_ENTRIES, _MOST_VALUES = 320, 24, 2_000_000
+
+
+class Evidence:
+    """The Jacobian's products with a few directions, which can test any mended backward, and some of its columns."""
+
+    def __init__(
+        self, alone: Alone, arrays: list[Array], slopes: Slopes, mismatch: Mismatch, rng: np.random.Generator
+    ) -> None:
+        self.alone, self.arrays, self.slopes, self.mismatch, self.rng = alone, arrays, slopes, mismatch, rng
+        self.position, self.x, self.y, self.dy = alone.position, slopes.x, slopes.y, slopes.dy
+        self.claimed = slopes.claimed
+        self.backward = alone.pullback(arrays)
+        self.directions = np.stack([slopes.direction(rng).ravel() for _ in range(3)])
+        self.products = np.stack([self._derivative(v.reshape(self.x.shape)) for v in self.directions])
+        # More than one dy, or a single number would fit any explanation.
+        self.dys = [self.dy, *(random_signs(rng, self.y.shape) * size for size in (0.7, 1.3))]
+        self.claims = [self.claimed, *map(self.backward, self.dys[1:])]
+
+    def _derivative(self, v: Array) -> Array:
+        """The Jacobian times `v`. Outputs that meet a kink get smaller steps."""
+        size, result, slopes = self.mismatch.step, np.full(self.y.size, np.nan), []
+        for shrink in 1, 1e-1, 1e-2, 1e-3:
+            _, ahead, behind = (part.ravel() for part in self.slopes.sides(v, size * shrink))
+            slope = (ahead - behind) / (2 * size * shrink * self.slopes.scale)
+            slopes.append(slope)
+            smooth = np.abs(ahead + behind) <= 1e-2 * np.abs(ahead - behind).max()
+            result = np.where(np.isnan(result) & smooth, slope, result)
+            if not np.isnan(result).any():
+                break
+        return np.nan_to_num(np.where(np.isnan(result), slopes[0], result))
+
+    @property
+    def is_large(self) -> bool:
+        return self.x.size + self.y.size > 20_000
+
+    def backward_with(self, position: int, x: Array) -> Callable[[Array], Array]:
+        """The backward after a forward that had `x` for one of its inputs."""
+        return self.alone.pullback(replaced(self.arrays, position, np.ascontiguousarray(x)))
+
+    def true_along(self, dy: Array) -> Array:
+        return self.products @ np.ravel(dy)
+
+    def along(self, gradient: Array) -> Array:
+        return self.directions @ np.ravel(gradient)
+
+    def is_right(self, gradient: Array, dy: Array) -> bool:
+        """Whether this is the true gradient for `dy`, and that is not simply zero."""
+        true = self.true_along(dy)
+        return length(self.along(gradient) - true) < 10 * TOLERANCE * length(true)
+
+    def mends(self, backward: Callable[[Array], Array]) -> bool:
+        """Whether this backward is right, and accounts for nearly all of the error."""
+        try:
+            for dy, claim in zip(self.dys, self.claims):
+                true = self.true_along(dy)
+                left, before = length(self.along(backward(dy)) - true), length(self.along(claim) - true)
+                if not left <= min(10 * TOLERANCE * length(true), max(0.02 * before, 1e-6 * length(true))):
+                    return False
+        except Exception:  # the op does not take what the explanation hands it
+            return False
+        return True
+
+    @cached_property
+    def entries(self) -> Array:
+        """The flat indices of the entries that are examined one by one: all, or a sample with a wrong one in it."""
+        count = int(np.clip(_MOST_VALUES // (self.x.size + self.y.size), _FEWEST_ENTRIES, _MOST_ENTRIES))
+        sample = self.rng.permutation(self.x.size)[:count]
+        return np.union1d(sample, [np.ravel_multi_index(self.mismatch.entry, self.x.shape)])
+
+    @cached_property
+    def columns(self) -> Array:
+        """For each of `entries`, the derivatives of all outputs by it."""
+        columns = np.stack([self._derivative(self.slopes.unit(entry)) for entry in self.entries])
+        return np.where(np.abs(columns) > 1e-7 * np.abs(columns).max(), columns, 0)
+
+    @cached_property
+    def true(self) -> Array:
+        return self.columns @ self.dy.ravel()
+
+    @cached_property
+    def given(self) -> Array:
+        return self.claimed.ravel()[self.entries]
+
+    def close(self, a: Array, b: Array) -> Array:
+        """Which values for `entries` are equal, as far as differences can tell."""
+        floor = 0.1 * max(length(self.true), length(self.given)) / len(self.entries) ** 0.5
+        return np.abs(a - b) <= TOLERANCE * np.maximum(np.abs(a), floor)
+
+    @cached_property
+    def wrong(self) -> Array:
+        return ~self.close(self.true, self.given)
+
+    def worst(self) -> Array:
+        return self.slopes.unit(self.entries[np.argmax(np.abs(self.true - self.given))]) > 0
+
+    def extent(self) -> str:
+        sampled = "" if len(self.entries) == self.x.size else " sampled"
+        count = int(self.wrong.sum())
+        return f"{count} of {len(self.entries)}{sampled} entries {'is' if count == 1 else 'are'} wrong."

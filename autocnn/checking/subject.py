@@ -1,0 +1,162 @@
+"""The two things that get checked: a whole function, and one of its ops alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Observer, Tensor, enable_grad, grad, no_grad, observe, reverse_order
+from ..autograd.backward import input_gradients
+from ..kernels.types import Array
+from .differences import Slopes, random_signs
+from .sandbox import Keeper, Sandbox
+from .tape import Call, Exit, Float64, Tape, as_tuple, run_in_float64, widened
+
+
+def replaced(arrays: Sequence[Array], position: int, x: Array) -> list[Array]:
+    return [*arrays[:position], x, *arrays[position + 1 :]]
+
+
+def outputs_of(result: Any) -> list[Tensor]:
+    """The floating-point tensors in what a function returned."""
+    if isinstance(result, dict | tuple | list):
+        return [t for part in (result.values() if isinstance(result, dict) else result) for t in outputs_of(part)]
+    if isinstance(result, np.ndarray | np.floating | float):  # it has left the graph, which the check will show
+        result = Tensor(np.asarray(result))
+    return [result] if isinstance(result, Tensor) and result.dtype.kind == "f" else []
+
+
+def _or_nan(f: Callable[[Array], Array], like: Array) -> Callable[[Array], Array]:
+    """A step may leave the function's domain, which says nothing about its gradient."""
+
+    def guarded(x: Array) -> Array:
+        with suppress(Exception):
+            if (y := f(x)).shape == like.shape:
+                return y
+        return np.full(like.shape, np.nan)
+
+    return guarded
+
+
+@dataclass
+class Run:
+    """A whole function at one point: its outputs as one vector and, for a random `dy`, its gradients."""
+
+    arrays: list[Array]
+    tape: Tape
+    y: Array
+    dy: Array
+    calls: list[Call]  # those that the gradient passes through, in forward order
+    grads: list[Array]
+    error: Exception | None  # what the backward pass raised
+
+
+@dataclass
+class Whole:
+    """A function of no arguments, seen as a function of the `leaves` that it uses."""
+
+    function: Callable[[], Any]
+    leaves: list[Tensor]
+    sandbox: Sandbox
+
+    @contextmanager
+    def running(self, arrays: Sequence[Array], observer: Observer) -> Iterator[list[Tensor]]:
+        """Call the function with these values in its leaves. All is put back when the block ends."""
+        self.sandbox.restore()
+        try:
+            for leaf, array in zip(self.leaves, arrays):
+                self.sandbox.keep_tensor(leaf)
+                leaf._array, leaf._node = array, None
+            with observe(observer), enable_grad():
+                yield outputs_of(self.function())
+        finally:
+            if isinstance(observer, Tape):
+                observer.end_nudge()
+            self.sandbox.restore()
+
+    def gradients(self, outputs: list[Tensor], dy: Array, create_graph: bool = False) -> list[Tensor | None]:
+        parts = np.split(dy, np.cumsum([t.size for t in outputs])[:-1])
+        live = {t: part.reshape(t.shape) for t, part in zip(outputs, parts) if t._requires_grad}
+        return list(grad(list(live), self.leaves, list(live.values()), create_graph, allow_unused=True))
+
+    def run(self, arrays: list[Array], rng: np.random.Generator) -> Run:
+        tape, error = Tape(self.sandbox), None
+        with self.running(arrays, tape) as outputs:
+            tape.end_nudge()
+            y, tape.in_backward = _joined(outputs), True
+            dy = random_signs(rng, y.shape)
+            nodes = reverse_order(t._node for t in outputs)[::-1]
+            try:
+                found = self.gradients(outputs, dy)
+            except NotImplementedError:
+                raise
+            except Exception as raised:  # the check of each op will say whose fault it is
+                found, error = [None] * len(arrays), raised
+        grads = [np.zeros_like(x) if dx is None else widened(dx._array) for x, dx in zip(arrays, found)]
+        return Run(arrays, tape, y, dy, [tape.by_node[n] for n in nodes if n in tape.by_node], grads, error)
+
+    def rerun(self, run: Run, arrays: Sequence[Array], nudge: Exit | None = None) -> tuple[Array, Tape]:
+        tape = Tape(self.sandbox, run.tape, nudge)
+        with self.running(arrays, tape) as outputs:
+            tape.end_nudge()
+            return _joined(outputs), tape
+
+    def slopes(self, run: Run, position: int) -> Slopes:
+        f = _or_nan(lambda x: self.rerun(run, replaced(run.arrays, position, x))[0], run.y)
+        return Slopes(f, run.arrays[position], run.y, run.dy, run.grads[position])
+
+
+def _joined(outputs: list[Tensor]) -> Array:
+    return np.concatenate([np.zeros(0), *(t._array.ravel() for t in outputs)])
+
+
+@dataclass
+class Alone:
+    """One input of a recorded op, with the rest of the graph taken away."""
+
+    call: Call
+    position: int
+    sandbox: Sandbox
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [widened(array) for array in self.call.arrays]
+
+    def rewind(self) -> None:
+        if self.call.random_state:
+            Keeper(self.sandbox).keep_state_of(self.call.op)
+            self.sandbox.set_random_state(self.call.random_state)
+
+    def value(self, arrays: Sequence[Array]) -> Array:
+        self.rewind()
+        return as_tuple(run_in_float64(self.call.op, arrays))[0].copy()
+
+    def pullback(self, arrays: Sequence[Array], native: bool = False) -> Callable[..., Array]:
+        """Run the op forward, and return its backward as a function of dy. `native` keeps the arrays' dtypes."""
+        inputs, observer = [Tensor(array.copy()) for array in arrays], None if native else Float64()
+        for t, needed in zip(inputs, self.call.needs):
+            t._requires_grad = needed
+        needs = [position == self.position for position in range(len(inputs))]
+        self.rewind()
+        with observe(observer), enable_grad():
+            node = as_tuple(self.call.op(*inputs))[0]._node
+
+        def backward(dy: Array, raw: bool = False) -> Array:
+            seed = Tensor(np.array(dy, node.dtype))
+            with observe(observer), no_grad():
+                grads = node.op.vjps(needs, seed, *node.saved()) if raw else input_gradients(node, needs, seed)
+            dx = grads[self.position] if self.position < len(grads) else None
+            return np.zeros(arrays[self.position].shape) if dx is None else widened(getattr(dx, "_array", dx)).copy()
+
+        return backward
+
+    def slopes(self, arrays: Sequence[Array], dy: Array, claimed: Array | None = None) -> Slopes:
+        y = self.value(arrays)
+        finite = np.isfinite(y)  # such as the log-probability of a class that is masked out
+        claimed = self.pullback(arrays)(dy * finite) if claimed is None else claimed
+        f = _or_nan(lambda x: self.value(replaced(arrays, self.position, x)), y)
+        if finite.all():
+            return Slopes(f, arrays[self.position], y, dy, claimed)
+        return Slopes(lambda x: np.where(finite, f(x), 0), arrays[self.position], np.where(finite, y, 0), dy, claimed)
