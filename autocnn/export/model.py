@@ -18,7 +18,7 @@ from .trace import Trace, blank
 
 BATCHES = (3, 2, 5, 4)  # out of order, so that a count of calls does not pass for the batch size
 LARGE_BATCH = 4099
-LARGE_BATCH_BYTES = 1 << 27
+LARGE_BATCH_BYTES = 1 << 25  # a smaller batch stands in if the model makes more than this in arrays of its own
 
 
 def export_onnx(

@@ -110,11 +110,11 @@ def test_half_precision(reproduces):
     reproduces(lambda x: (x * 2 + 1).tanh().sum(axis=1), SHAPE, dtype=np.float16, tolerance=2e-3)
 
 
-# Gradients, updates and random draws, which no forward pass in eval mode runs; bases; and the wrappers of functions.
+# Gradients, updates and random draws, which no forward pass in eval mode runs; bases; and wrappers of functions.
 NOT_FORWARD = {
     "TanhGrad", "SigmoidGrad", "ReLUGrad", "ConvWeightGrad", "MaxPoolScatter", "MaxPoolGather", "AvgPoolSpread",
     "BatchNormGrad", "CrossEntropyGrad", "IndexAdd", "RunningAverage", "SgdStep", "AdamStep", "Random", "DropoutMask",
-    "Live", "Op", "Constant", "Formula", "Source", "Plain", "Step", "CustomOp",
+    "Live", "Op", "Constant", "Formula", "Source", "Plain", "Step", "Custom", "CustomGrad", "Opaque",
 }  # fmt: skip
 
 
