@@ -33,6 +33,19 @@ class Window(NamedTuple):
         (top, left), (rows, columns) = self.padding, self.input
         return ..., slice(top, top + rows), slice(left, left + columns)
 
+    @property
+    def tiles_input(self) -> bool:
+        """Whether every entry of the input lies in exactly one window."""
+        covered = self.size[0] * self.output[0], self.size[1] * self.output[1]
+        side_by_side = all(k == s or out == 1 for k, s, out in zip(self.size, self.stride, self.output))
+        return side_by_side and self.dilation == (1, 1) and covered == self.input == self.padded
+
+    @property
+    def reversed(self) -> "Window":
+        """At stride 1, the window that slides over the output, past its edge, to give the input's gradient."""
+        top, left = ((size - 1) * gap - padding for size, gap, padding in zip(self.size, self.dilation, self.padding))
+        return Window(self.size, self.stride, (top, left), self.dilation, self.output, self.input)
+
     def taps(self) -> Iterator[tuple[int, int, tuple[Any, slice, slice]]]:
         """Each cell (i, j) of the window, with the entries of the padded map that it visits."""
         for i in range(self.size[0]):

@@ -1,0 +1,160 @@
+"""Convolution and mean pooling, each direction one contraction of a view of the windows."""
+
+from math import prod
+
+import numpy as np
+
+from ..geometry import Window
+from . import winograd
+from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
+from .layout import ZERO, assign, channels_last, dense, padded, windows
+from .plan import Plan, Task
+from .products import contract, cycles, summed_over_tasks
+
+
+def _by_group(t: Buffer, groups: int, axes: tuple[int, ...]) -> Buffer:
+    """(N, C, ...) seen as (group, N, C within the group, ...), with the axes after the first in the order given."""
+    return t.divide(1, groups).transpose((1, *(axis + (axis > 0) for axis in axes)))
+
+
+def _is_depthwise(groups: int, inputs: int, outputs: int) -> bool:
+    return groups == inputs == outputs > 1
+
+
+def _readable(plan: Plan, x: Buffer, window: Window, depthwise: bool) -> Buffer:
+    """Padded maps. The micro-kernel reads any layout, and a few planes stay in cache as well as interleaved ones."""
+    planes = x.shape[1] <= 4 and not depthwise and not x.is_dense(CHANNELS_LAST)
+    return padded(plan, x, window, (0, 1, 2, 3) if planes else CHANNELS_LAST)
+
+
+def _schedule(w: Buffer, window: Window, *maps: Buffer) -> dict[str, object]:
+    """Samples go through a sweep a few at a time, unless the weights outweigh them: then threads share those."""
+    if w.size > sum(t.size for t in maps) and w.size > 1 << 16:
+        return {"reads": (w, *maps)}
+    return {"reads": (w,), "by_sample": maps, "least_samples": -(-96 // prod(window.output)) if w.size > 1 << 14 else 1}
+
+
+def _forward(
+    plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None, lanewise: bool
+) -> Buffer:
+    x = _readable(plan, x, window, lanewise)
+    y = Buffer.new((len(x), len(w), *window.output), CHANNELS_LAST)
+    schedule = _schedule(w, window, x, y)
+    schedule["reads"] += (bias,)
+    work = cycles(y.size // len(w), w.size // len(w), len(w) if lanewise else len(w) // groups) * (
+        2 if lanewise else groups
+    )
+
+    @plan.step(work + w.size / 4, writes=(y,), **schedule)
+    def _(task: Task, x: Buffer = x, y: Buffer = y) -> None:
+        g = 1 if lanewise else groups
+        patches, maps = _by_group(windows(x, window), g, (0, 2, 3, 4, 5, 1)), _by_group(y, g, (0, 2, 3, 1))
+        kernels = w.divide(0, g).transpose((0, 3, 4, 2, 1))
+        offsets = None if bias is None else bias.divide(0, g)
+        contract(task, patches, kernels[:, :, :, 0] if lanewise else kernels, maps, offsets, lanewise=lanewise)
+
+    return y
+
+
+def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
+    w, bias = dense(plan, w, KERNEL_ORDER, False), None if bias is None else dense(plan, bias)
+    if groups == 1 and winograd.pays(window, len(x), *w.shape[:2]):
+        return winograd.correlate(plan, window, channels_last(plan, x), w, bias)
+    return _forward(plan, window, groups, x, w, bias, _is_depthwise(groups, x.shape[1], len(w)))
+
+
+def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, lanewise: bool) -> Buffer:
+    """Each output adds its share to the window that it read; a row of the window at a time, so that tasks never meet."""
+    dy = channels_last(plan, dy)
+    channels, (rows, columns) = groups * w.shape[1], window.size
+    dx = Buffer.new((len(dy), channels, *window.padded), CHANNELS_LAST)
+    tiled = window.tiles_input
+    if not tiled:
+        assign(plan, dx, ZERO)
+    joined = groups == 1 and window.dilation[1] == 1 and not lanewise  # the taps of a row are adjacent in dx
+    work = cycles(dy.size // len(w), 4 if lanewise else len(w), channels // (1 if lanewise else groups) * columns)
+
+    def row_of_taps(i: int) -> None:
+        @plan.step(work + w.size / 4 / rows, writes=(dx,), **_schedule(w, window, dy, dx))
+        def _(task: Task, dy: Buffer = dy, dx: Buffer = dx) -> None:
+            g = 1 if lanewise else groups
+            grads, cells = _by_group(dy, g, (0, 2, 3, 1)), _by_group(windows(dx, window), g, (0, 2, 3, 4, 5, 1))
+            for j in range(1 if joined else columns):
+                target, kernels = cells[:, :, :, :, i, j], w[:, :, i, j]
+                kernels = kernels.transpose((1, 0))[None] if lanewise else kernels.divide(0, g)
+                if joined:
+                    target, kernels = (
+                        t.view((*t.shape[:-1], columns * channels), t.strides) for t in (target, kernels)
+                    )
+                left = grads[:, :, :, :, None] if lanewise else grads
+                if task.share[1] == 1:  # down the columns, so that a store is not read back at once
+                    left, target = (t.transpose((0, 1, 3, 2, *range(4, t.ndim))) for t in (left, target))
+                share = "any" if columns == 1 else "rows"
+                contract(task, left, kernels, target, None, not tiled, share, window.output[1], lanewise)
+
+    for i in range(rows):
+        row_of_taps(i)
+    return dx if window.padded == window.input else dense(plan, dx[window.interior], CHANNELS_LAST)
+
+
+def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer) -> Buffer:
+    if _is_depthwise(groups, groups * w.shape[1], len(w)):
+        return _backward(plan, window, groups, dy, dense(plan, w, KERNEL_ORDER, False), True)
+    if groups == 1 and winograd.pays(window, len(dy), *w.shape[:2], backward=True):
+        rotated = dense(plan, w.transpose((1, 0, 2, 3)), KERNEL_ORDER, False)[..., ::-1, ::-1]
+        return winograd.correlate(plan, window.reversed, channels_last(plan, dy), rotated, None)
+    return _backward(plan, window, groups, dy, dense(plan, w, (2, 0, 3, 1), False), False)
+
+
+def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer) -> Buffer:
+    dy = channels_last(plan, dy)
+    dw = Buffer.new((dy.shape[1], x.shape[1] // groups, *window.size), KERNEL_ORDER)
+    if groups == 1 and winograd.pays(window, len(x), *dw.shape[:2]):
+        winograd.weight_grad(plan, window, channels_last(plan, x), dy, dw)
+        return dw
+    lanewise = _is_depthwise(groups, x.shape[1], len(dw))
+    x, g = _readable(plan, x, window, lanewise), 1 if lanewise else groups
+    work = cycles(dw.size // len(dw), dy.size // len(dw), len(dw) // g) * (2 if lanewise else groups)
+
+    def emit(task: Task, x: Buffer, dy: Buffer, dw: Buffer, add: bool, share: str) -> None:
+        axes = (4, 5, 0, 2, 3, 1) if lanewise else (4, 5, 1, 0, 2, 3)
+        kernels = dw.divide(0, g).transpose((0, 3, 4, 2, 1))
+        patches, grads = _by_group(windows(x, window), g, axes), _by_group(dy, g, (0, 2, 3, 1))
+        contract(task, patches, grads, kernels[:, :, :, 0] if lanewise else kernels, None, add, share, 1, lanewise)
+
+    if dw.size * plan.threads > max((x.size + dy.size) // 2, 1 << 13):  # a copy of dw for each task would cost more
+        plan.step(work + dw.size / 4, (x, dy), (dw,))(lambda task: emit(task, x, dy, dw, False, "any"))
+        return dw
+    partial, finish = summed_over_tasks(plan, dw)
+    least = -(-(256 if dw.size > 1 << 14 else 1) // prod(window.output))
+
+    @plan.step(work, (), (dw,), (x, dy), least)
+    def step(task: Task, x: Buffer, dy: Buffer) -> None:
+        emit(task, x, dy, partial(task), not task.first, "depth")
+
+    finish(step)
+    return dw
+
+
+def _constant_kernel(window: Window, channels: int, scale: float) -> Buffer:
+    """A mean pool is a depthwise convolution with equal weights."""
+    return Buffer.holding(np.full(channels, scale))[:, None, None, None].broadcast_to((channels, 1, *window.size))
+
+
+def sum_pool(plan: Plan, window: Window, scale: float, x: Buffer) -> Buffer:
+    return _forward(plan, window, x.shape[1], x, _constant_kernel(window, x.shape[1], scale), None, True)
+
+
+def sum_pool_spread(plan: Plan, window: Window, scale: float, dy: Buffer) -> Buffer:
+    kernel = _constant_kernel(window, dy.shape[1], scale)
+    if not window.tiles_input:
+        return _backward(plan, window, dy.shape[1], dy, kernel, True)
+    dy, dx = channels_last(plan, dy), Buffer.new((*dy.shape[:2], *window.input), CHANNELS_LAST)
+
+    @plan.step(dx.size / 8, (), (dx,), (dy, dx))
+    def _(task: Task, dy: Buffer, dx: Buffer) -> None:
+        cells = windows(dx, window).transpose((0, 2, 4, 3, 5, 1))[None]
+        grads = dy.transpose(CHANNELS_LAST)[None, :, :, None, :, None].broadcast_to(cells.shape)
+        contract(task, grads[..., None, :], kernel[None, None, :, 0, 0, 0], cells, lanewise=True)
+
+    return dx

@@ -1,0 +1,211 @@
+"""A plan: the steps of one or more kernels, scheduled over threads and through the cache.
+
+A step that treats each sample by itself can join a *sweep*. In a sweep each thread takes its share of the
+batch, a few samples at a time, through all the steps, and what only the sweep reads never leaves the cache.
+Any other step runs alone, with its work shared between the threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from .buffers import Buffer, Memory
+
+CACHE = 512 << 10  # bytes that one step may expect to keep in a core's second-level cache
+LEAST_WORK = 12_000  # cycles; with less to do, a second thread costs more than it saves
+
+Call = tuple[int, tuple[Any, ...]]  # a routine's address, and its arguments
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    body: Callable[..., None]
+    work: float
+    reads: set[Memory]
+    writes: set[Memory]
+    by_sample: Sequence[Buffer]
+    least_samples: int
+    tasks: int = 1  # how many ran it; known once the step is scheduled
+
+    @property
+    def memories(self) -> set[Memory]:
+        return self.reads | self.writes
+
+    def conflicts(self, other: Step) -> set[Memory]:
+        return self.writes & other.memories | other.writes & self.reads
+
+
+@dataclass(slots=True)
+class Task:
+    """What a step's body is given: one thread's turn at the step."""
+
+    index: int
+    share: tuple[int, int]  # this is part number share[0] of share[1]
+    first: bool  # of this thread's turns
+    last: bool
+    calls: list[Call]
+    scratches: dict[Any, Buffer]
+
+    def call(self, routine: int, *arguments: Buffer | int | float | None) -> None:
+        self.calls.append((routine, arguments))
+
+    def part(self, count: int, unit: int = 1) -> slice:
+        """This task's share of `count` items, in whole units."""
+        (index, parts), units = self.share, -(-count // unit)
+        return slice(*(min(count, -(-units * n // parts) * unit) for n in (index, index + 1)))
+
+    def scratch(self, name: str, *shape: int) -> Buffer:
+        """Memory for this turn alone."""
+        if (name, shape) not in self.scratches:
+            self.scratches[name, shape] = Buffer.new(shape)
+        return self.scratches[name, shape]
+
+
+@dataclass(slots=True)
+class Stage:
+    """Tasks that run at the same time. `local` has, for each, when it needs the memory that it reuses every turn."""
+
+    tasks: list[list[Call]]
+    local: list[dict[Memory, tuple[int, int]]]
+
+
+def blocks(part: slice, most: int, unit: int = 1) -> Iterator[slice]:
+    """A stretch cut into nearly equal blocks of whole units, none longer than `most` rounded up to a unit."""
+    units = -(-(part.stop - part.start) // unit)
+    count = -(-units // -(-max(most, 1) // unit))
+    ends = [min(part.start + -(-units * n // count) * unit, part.stop) for n in range(1, count + 1)]
+    return (slice(*bounds) for bounds in pairwise([part.start, *ends]))
+
+
+@dataclass(slots=True)
+class Plan:
+    threads: int
+    steps: list[Step] = field(default_factory=list)
+    made: dict[Any, Buffer] = field(default_factory=dict)  # copies in other layouts, for later kernels to share
+
+    def step(
+        self,
+        work: float,
+        reads: Sequence[Buffer | None],
+        writes: Sequence[Buffer],
+        by_sample: Sequence[Buffer] = (),
+        least_samples: int = 1,
+    ) -> Callable[[Callable[..., None]], Step]:
+        """Decorate `body(task, *by_sample)`, which gets some samples of those buffers and emits calls.
+
+        `work` is an estimate in cycles. `reads` need not repeat the buffers of `by_sample`.
+        """
+
+        def add(body: Callable[..., None]) -> Step:
+            shared = {buffer.memory for buffer in reads if buffer is not None}
+            sliced = {buffer.memory for buffer in by_sample}
+            step = Step(body, work, shared | sliced, {buffer.memory for buffer in writes}, by_sample, least_samples)
+            if shared & sliced:  # as in x @ x.T
+                step.by_sample, step.body = (), lambda task: body(task, *by_sample)
+            self.steps.append(step)
+            return step
+
+        return add
+
+    def stages(self, kept: set[Memory]) -> list[Stage]:
+        """Schedule the steps. The `kept` memories are the inputs and outputs."""
+        groups = _sweeps(self.steps)
+        users: dict[Memory, int] = {}
+        for group in groups:
+            for memory in set().union(*(step.memories for step in group)):
+                users[memory] = users.get(memory, 0) + 1
+        stages = []
+        for group in groups:
+            tasks, samples = self._tasks(sum(step.work for step in group)), _samples(group[0])
+            if samples >= tasks and -(-samples // tasks) * tasks <= 1.15 * samples:
+                sliced = {buffer.memory for step in group for buffer in step.by_sample if _holds_samples(buffer)}
+                stages.append(_sweep(group, tasks, {m for m in sliced if users[m] == 1 and m not in kept}))
+            else:
+                stages += [_shared(step, self._tasks(step.work)) for step in group]
+        return stages
+
+    def _tasks(self, work: float) -> int:
+        return max(1, min(self.threads, int(work / LEAST_WORK)))
+
+
+def _samples(step: Step) -> int:
+    return len(step.by_sample[0]) if step.by_sample else 0
+
+
+def _holds_samples(buffer: Buffer) -> bool:
+    """Whether the buffer's memory is its samples one after another."""
+    whole = buffer.strides[0] * len(buffer) * buffer.dtype.itemsize == buffer.memory.size
+    return whole and buffer.offset < buffer.strides[0] and buffer.memory.constant is None
+
+
+def _sliced(step: Step) -> set[Memory]:
+    others = {buffer.memory for buffer in step.by_sample if not _holds_samples(buffer)}
+    return {buffer.memory for buffer in step.by_sample} - others
+
+
+def _weights(step: Step) -> int:
+    return sum(memory.size for memory in step.memories - {buffer.memory for buffer in step.by_sample})
+
+
+def _sweeps(steps: list[Step]) -> list[list[Step]]:
+    """Gather steps into sweeps; the other steps move before a sweep where they can, and else after it."""
+    groups: list[list[Step]] = []
+    sweep: list[Step] = []
+    after: list[Step] = []
+    for step in steps:
+        waits = any(step.conflicts(other) for other in after)
+        if not step.by_sample:
+            if waits or any(step.conflicts(other) for other in sweep):
+                after.append(step)
+            else:
+                groups.append([step])
+            continue
+        joins = sweep and not waits and _samples(step) == _samples(sweep[0])
+        joins = joins and all(step.conflicts(other) <= _sliced(step) & _sliced(other) for other in sweep)
+        weights = sum(map(_weights, sweep)), _weights(step)
+        if not (joins and (sum(weights) < 1.5 * CACHE or min(weights) < CACHE // 32)):
+            groups += [sweep, *([other] for other in after)]
+            sweep, after = [], []
+        sweep.append(step)
+    return [group for group in (*groups, sweep, *([other] for other in after)) if group]
+
+
+def _shared(step: Step, tasks: int) -> Stage:
+    step.tasks, stage = tasks, Stage([[] for _ in range(tasks)], [])
+    for index, calls in enumerate(stage.tasks):
+        task = Task(index, (index, tasks), True, True, calls, {})
+        step.body(task, *step.by_sample)
+        stage.local.append({buffer.memory: (0, 0) for buffer in task.scratches.values()})
+    return stage
+
+
+def _sweep(steps: list[Step], tasks: int, inner: set[Memory]) -> Stage:
+    """`inner` memories are read by this sweep alone, so a task needs them for a few samples only."""
+    samples = _samples(steps[0])
+    widest = max(sum(buffer.size * buffer.dtype.itemsize for buffer in step.by_sample) for step in steps) // samples
+    at_once = max(CACHE // 2 // max(widest, 1), *(step.least_samples for step in steps))
+    stage = Stage([[] for _ in range(tasks)], [])
+    for index, calls in enumerate(stage.tasks):
+        share = slice(samples * index // tasks, samples * (index + 1) // tasks)
+        turns = list(blocks(share, at_once, 8 if at_once >= 8 else 1))
+        most = max(turn.stop - turn.start for turn in turns)
+        small = {memory: Memory(memory.size // samples * most) for memory in inner}
+        scratches: list[dict[Any, Buffer]] = [{} for _ in steps]
+        for turn in turns:
+            for step, scratch in zip(steps, scratches):
+                views = [buffer[turn] for buffer in step.by_sample]
+                for view, buffer in zip(views, step.by_sample):
+                    if buffer.memory in inner:
+                        view.memory, view.offset = small[buffer.memory], buffer.offset
+                step.tasks = tasks
+                step.body(Task(index, (0, 1), turn is turns[0], turn is turns[-1], calls, scratch), *views)
+        local: dict[Memory, tuple[int, int]] = {}
+        for position, (step, scratch) in enumerate(zip(steps, scratches)):
+            used = [small[b.memory] for b in step.by_sample if b.memory in inner] + [b.memory for b in scratch.values()]
+            for memory in used:
+                local[memory] = local.get(memory, (position,))[0], position
+        stage.local.append(local)
+    return stage

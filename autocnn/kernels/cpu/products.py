@@ -1,0 +1,165 @@
+"""Tensor contractions on the micro-kernel, and the matrix products that are the plainest of them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import product as each_index
+from math import prod
+
+import numpy as np
+
+from ..types import Shape
+from .buffers import Buffer, Unsupported
+from .layout import dense
+from .plan import CACHE, Plan, Step, Task, blocks
+from .routines import pointwise, product
+from .routines.vectors import LANES, REGISTERS
+
+WIDEST = 4 if REGISTERS == 32 else 2  # vectors in a tile
+_FIRST_LEVEL = 24 << 10  # bytes of `b` that stay in the first-level cache while the rows go by
+
+
+@lru_cache(256)
+def _offsets(shape: Shape, strides: Shape) -> Buffer:
+    table = np.zeros(1, np.int64)
+    for size, stride in zip(shape, strides):
+        table = np.add.outer(table, np.arange(size) * stride).ravel()
+    return Buffer.holding(table, np.int64)
+
+
+def tile_rows(vectors: int) -> int:
+    return min(8, (REGISTERS - vectors - 1) // vectors)
+
+
+def cycles(rows: int, depth: int, columns: int) -> float:
+    """Two fused multiply-adds a cycle, and some time to store each row."""
+    return rows * (depth / 2 + 2) * -(-columns // LANES)
+
+
+def contract(
+    task: Task,
+    a: Buffer,
+    b: Buffer,
+    c: Buffer,
+    bias: Buffer | None = None,
+    add: bool = False,
+    share: str | None = "any",
+    row_unit: int = 1,
+    lanewise: bool = False,
+) -> None:
+    """c[g, rows..., j] (+)= bias[g, j] + the sum of a[g, rows..., depths...] * b[g, depths..., j].
+
+    j must be contiguous. If `lanewise`, `a` has a last axis j too. `share` is what the tasks divide between them:
+    "rows" (in multiples of `row_unit`), "depth", "any" of the result, or None where the caller has seen to it.
+    """
+    row_axes, depth_axes = slice(1, c.ndim - 1), slice(c.ndim - 1, a.ndim - lanewise)
+    a_rows, c_rows = (_offsets(c.shape[row_axes], t.strides[row_axes]) for t in (a, c))
+    a_depths, b_depths = (_offsets(b.shape[1:-1], steps) for steps in (a.strides[depth_axes], b.strides[1:-1]))
+    rows, depth, columns = slice(0, len(a_rows)), slice(0, len(a_depths)), slice(0, c.shape[-1])
+    if share == "any" and len(a_rows) < c.shape[-1] >= 2 * LANES * task.share[1]:
+        columns = task.part(c.shape[-1], LANES)
+    elif share == "depth":
+        depth = task.part(len(a_depths))
+    elif share:
+        rows = task.part(len(a_rows), row_unit if share == "rows" else min(24, -(-len(a_rows) // task.share[1])))
+    mode = product.ADD if add else product.OVERWRITE if bias is None else product.BIAS
+    deep, widest = depth.stop - depth.start, WIDEST * (2 if len(a_rows) == 1 else 1)
+    steps = len(c), a.strides[0], b.strides[0], c.strides[0], 0 if bias is None else bias.strides[0]
+    for band in blocks(rows, max(192, CACHE // 8 // (c.shape[-1] + min(deep, 256))), 24):
+        for panel in _panels(columns, widest):
+            width = panel.stop - panel.start
+            vectors = -(-width // LANES)
+            depth_block = max(1, -(-deep // max(1, deep * vectors * LANES * 4 // _FIRST_LEVEL)))
+            left = a[..., panel] if lanewise else a
+            for first, height, tile in _row_tiles(band, vectors):
+                task.call(
+                    product.product(tile, vectors, width % LANES > 0, lanewise),
+                    *(left, a_rows[first:], a_depths[depth], b[..., panel], b_depths[depth], c[..., panel]),
+                    *(c_rows[first:], None if bias is None else bias[..., panel], mode, height, deep, depth_block),
+                    *(width, *steps),
+                )
+
+
+def _panels(columns: slice, widest: int) -> list[slice]:
+    return list(blocks(columns, widest * LANES, LANES))
+
+
+def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
+    """(first row, rows, rows per tile): full tiles, and a smaller tile for the rest where that is quicker."""
+    height, full = rows.stop - rows.start, tile_rows(vectors) if vectors <= WIDEST else 1
+    rest = height % full
+    small = 1 if height == 1 else 4
+    if rest == 0 or rest > small or small >= full or height > 16 * full or (vectors == 1 and height > 1):
+        return [(rows.start, height, full)]
+    if rest <= 2 and height > full and full == 6:  # 6 + 2 as 4 + 4
+        rest += full
+    return [tiles for tiles in [(rows.start, height - rest, full), (rows.stop - rest, rest, small)] if tiles[1]]
+
+
+def summed_over_tasks(plan: Plan, total: Buffer) -> tuple[Callable[[Task], Buffer], Callable[[Step], None]]:
+    """Each task's own accumulator like `total`, and what adds them up in order once their step is planned."""
+    partials = [total, *(Buffer.new(total.shape, total.order) for _ in range(plan.threads - 1))]
+
+    def finish(step: Step) -> None:
+        @plan.step(total.size / 4 * (plan.threads - 1), (), (total,))
+        def _(task: Task) -> None:
+            part = task.part(total.size, LANES)
+            into, *others = (partial.view((total.size,), (1,))[part] for partial in partials[: step.tasks])
+            for other in others:
+                task.call(pointwise.pointwise("add"), into, 1, len(into), into, 0, 1, other, 0, 1)
+
+    return lambda task: partials[task.index], finish
+
+
+def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | None = None) -> None:
+    """c = a @ b + bias, of two matrices."""
+    (rows, depth), columns = a.shape, b.shape[1]
+    work = cycles(rows, depth, columns) + b.size / 8
+    if a.strides[1] > a.strides[0] and c.size <= CACHE // 16 and bias is None and depth >= 8:
+        b = dense(plan, b)  # the depth is a batch, as in a weight's gradient
+        partial, finish = summed_over_tasks(plan, c)
+
+        @plan.step(work, (), (c,), (a.transpose((1, 0)), b), least_samples=8)
+        def step(task: Task, a: Buffer, b: Buffer) -> None:
+            contract(task, a.transpose((1, 0))[None], b[None], partial(task)[None], add=not task.first, share="depth")
+
+        finish(step)
+        return
+    b = b if b.strides[1] == 1 else dense(plan, b, by_sample=False)
+    by_sample = (a, c) if b.size <= CACHE // 16 or rows >= columns > 0 < a.strides[0] - a.strides[1] else ()
+
+    @plan.step(
+        work, (b, bias, None if by_sample else a), (c,), by_sample, least_samples=8 if b.size < CACHE // 8 else 96
+    )
+    def _(task: Task, a: Buffer = a, c: Buffer = c) -> None:
+        contract(task, a[None], b[None], c[None], None if bias is None else bias[None])
+
+
+def linear(plan: Plan, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
+    y = Buffer.new((len(x), len(w)))
+    _matrix_product(plan, x, w.transpose((1, 0)), y, None if bias is None else dense(plan, bias))
+    return y
+
+
+def _swapped(x: Buffer) -> Buffer:
+    return x.transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def matmul(plan: Plan, transpose_a: bool, transpose_b: bool, a: Buffer, b: Buffer) -> Buffer:
+    a, b = _swapped(a) if transpose_a else a, _swapped(b) if transpose_b else b
+    if a.shape[-1] != b.shape[-2]:
+        raise Unsupported
+    if a.ndim == b.ndim == 2:
+        if transpose_a:  # a weight's gradient, which is laid out like the weight: transposed
+            return _swapped(linear(plan, _swapped(b), a))
+        return linear(plan, a, _swapped(b))
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    b = b if b.strides[-1] == 1 else dense(plan, b, by_sample=False)
+    a, b = a.broadcast_to(stack + a.shape[-2:]), b.broadcast_to(stack + b.shape[-2:])
+    c = Buffer.new((*stack, a.shape[-2], b.shape[-1]))
+
+    @plan.step(prod(stack) * cycles(*a.shape[-2:], b.shape[-1]), (), (c,), (c, a, b))
+    def _(task: Task, c: Buffer, a: Buffer, b: Buffer) -> None:
+        for outer in each_index(*map(range, c.shape[:-3])):
+            contract(task, a[outer], b[outer], c[outer])
+
+    return c

@@ -1,0 +1,1 @@
+"""Single-threaded Numba loops on raw pointers and explicit vectors. Offsets and strides count entries, not bytes."""

@@ -1,0 +1,125 @@
+"""From a Python loop to the address of its machine code, compiled by Numba once and then kept on disk.
+
+Numba's own cache misses edits to helpers in other files, needs a writable folder and takes a third of a second
+to start, so the object code is kept here instead, under a hash of all that it depends on.
+"""
+
+import ctypes
+import hashlib
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numba
+import platformdirs
+from llvmlite import binding
+from numba import types
+
+from . import vectors
+
+# A routine's parameters are all 64 bits wide, so one calling sequence serves every routine.
+Floats: TypeAlias = Any
+Doubles: TypeAlias = Any
+Ints: TypeAlias = Any
+Int32s: TypeAlias = Any
+Bytes: TypeAlias = Any
+Real: TypeAlias = int  # the bits of a float64, for `vectors.real`
+_POINTERS = {"Floats": types.float32, "Doubles": types.float64, "Ints": types.int64}
+_POINTERS |= {"Int32s": types.int32, "Bytes": types.uint8}
+MOST_ARGUMENTS = 18
+_ENTRY = "routine"
+
+
+def routine(make: Callable[..., Any]) -> Callable[..., int]:
+    """Decorate a function that returns a loop, specialised on its arguments. Calls then give the loop's address."""
+
+    @cache
+    def address(*variant: Any) -> int:
+        sources = (_digest(path) for path in (inspect.getfile(make), vectors.__file__, __file__))
+        identity = (make.__name__, variant, *sources, numba.__version__, vectors.CPU, vectors.FEATURES, sys.platform)
+        path = _cache_folder() / f"{make.__name__}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.o"
+        code = _read(path)
+        if code is None:
+            _announce()
+            code = _compile(make(*variant))
+            _write(path, code)
+        return _load(code)
+
+    return address
+
+
+@cache
+def _digest(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
+
+
+def _cache_folder() -> Path:
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir(), "autocnn", "kernels")
+
+
+def _read(path: Path) -> bytes | None:
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == hashlib.sha256(stored[32:]).digest():
+            return stored[32:]
+    return None
+
+
+def _write(path: Path, code: bytes) -> None:
+    with suppress(OSError):  # with nowhere to write, each process compiles for itself
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(hashlib.sha256(code).digest() + code)
+        os.replace(file.name, path)
+
+
+@cache
+def _announce() -> None:
+    print("autocnn: compiling kernels for this CPU; they are kept for later runs", file=sys.stderr, flush=True)
+
+
+def _machine() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    return target.create_target_machine(vectors.CPU, vectors.FEATURES, opt=3, reloc="pic", codemodel="small", jit=True)
+
+
+def _compile(loop: Callable[..., Any]) -> bytes:
+    names = [parameter.annotation for parameter in inspect.signature(loop).parameters.values()]
+    assert len(names) <= MOST_ARGUMENTS
+    kinds = [types.CPointer(_POINTERS[name]) if name in _POINTERS else types.int64 for name in names]
+    result = types.void if inspect.signature(loop).return_annotation == "None" else types.int64
+    compiled = numba.cfunc(result(*kinds), error_model="numpy", _nrt=False)(loop)
+    module = binding.parse_assembly(compiled.inspect_llvm())
+    module.get_function(compiled.native_name).name = _ENTRY
+    for function in module.functions:
+        if not function.is_declaration and function.name != _ENTRY:
+            function.linkage = "internal"
+    machine, passes = _machine(), binding.create_new_module_pass_manager()
+    passes.add_ipsccp_pass()  # finds that the loop never raises, so the wrapper's calls into Python can go
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
+    assert not needed, f"{loop.__qualname__} calls {needed}, which a later process may lack"
+    return machine.emit_object(module)
+
+
+def _load(code: bytes) -> int:
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    keep_forever(engine)
+    return engine.get_function_address(_ENTRY)
+
+
+def keep_forever(thing: object) -> None:
+    """Worker threads may still be running while Python shuts down, so their code and data must outlive it."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))

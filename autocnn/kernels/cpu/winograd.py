@@ -1,0 +1,192 @@
+"""Convolution at stride 1 by Winograd's method: transform the tiles, multiply at each of 36 points, transform back.
+
+A 3 x 3 kernel then takes a quarter of the multiplications. Tiles go in blocks that stay in the cache throughout.
+"""
+
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+
+from ..geometry import Pair, Window
+from ..types import Shape
+from .buffers import CHANNELS_LAST, Buffer
+from .plan import CACHE, Plan, Task, blocks
+from .products import WIDEST, contract, cycles, summed_over_tasks
+from .routines.vectors import LANES
+from .routines.winograd import COLLECT, EVALUATE, EXPAND, transform
+
+_POINTS = 36
+_TRANSFORM = 90  # cycles for one vector of one tile
+_PANEL = WIDEST * LANES
+_BLOCK = 128  # channels of a weight's gradient that are summed together
+
+
+def _corners(window: Window, axis: int) -> np.ndarray:
+    """Where each tile's outputs begin. A dilated convolution is several plain ones, interleaved."""
+    gap, outputs = window.dilation[axis], np.arange(window.output[axis])
+    return outputs[outputs // gap % (7 - window.size[0]) == 0]
+
+
+def _tiles_per_sample(window: Window) -> int:
+    return len(_corners(window, 0)) * len(_corners(window, 1))
+
+
+def _cycles(tiles: int, outputs: int, inputs: int) -> float:
+    transforms = tiles * (-(-inputs // LANES) + -(-outputs // LANES)) + inputs * -(-outputs // LANES)
+    return _POINTS * cycles(max(tiles, 4), inputs, outputs) + _TRANSFORM * transforms
+
+
+def pays(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> bool:
+    rows, columns = window.size
+    if window.stride != (1, 1) or rows != columns or not 3 <= rows <= 5:
+        return False
+    pixels = samples * prod(window.output)
+    if backward:
+        direct = rows * cycles(pixels, outputs + 4, columns * inputs)
+        return _cycles(samples * _tiles_per_sample(window.reversed), inputs, outputs) < 0.85 * direct
+    direct = cycles(pixels, rows * columns * inputs, outputs)
+    return _cycles(samples * _tiles_per_sample(window), outputs, inputs) < 0.85 * direct
+
+
+@lru_cache(128)
+def _tile_table(window: Window, shift: Pair, shape: Shape, strides: Shape) -> Buffer:
+    """Each tile's offset in maps of this shape, and the bits of its cells that lie inside them."""
+    starts = [_corners(window, axis) - shift[axis] for axis in (0, 1)]
+    cells = [start[:, None] + gap * np.arange(6) for start, gap in zip(starts, window.dilation)]
+    inside = [(at >= 0) & (at < extent) for at, extent in zip(cells, shape[2:])]
+    bits = np.outer(inside[0] @ (1 << 6 * np.arange(6)), inside[1] @ (1 << np.arange(6)))
+    offsets = np.arange(shape[0])[:, None, None] * strides[0] + np.add.outer(
+        starts[0] * strides[2], starts[1] * strides[3]
+    )
+    return Buffer.holding(np.stack(np.broadcast_arrays(offsets, bits), -1).reshape(-1, 2), np.int64)
+
+
+def _spaced(rows: int, channels: int) -> tuple[int, int]:
+    """The strides of a point and of a row. An odd number of vectors keeps the 36 points in different cache sets."""
+    vectors = -(-channels // LANES)
+    return (rows * vectors | 1) * LANES, vectors * LANES
+
+
+def _points(task: Task, name: str, capacity: tuple[int, int], rows: int, channels: int) -> Buffer:
+    memory = task.scratch(name, _POINTS * (_spaced(*capacity)[0] + LANES))
+    return memory.view((_POINTS, rows, channels), (*_spaced(rows, channels), 1))
+
+
+def _new_points(rows: int, channels: int) -> Buffer:
+    steps = _spaced(rows, channels)
+    return Buffer.new((_POINTS * steps[0],)).view((_POINTS, rows, channels), (*steps, 1))
+
+
+def _transform_maps(
+    task: Task, kind: int, window: Window, maps: Buffer, tiles: slice, points: Buffer, bias: Buffer | None = None
+) -> None:
+    size, shift = (6, window.padding) if kind == EXPAND else (7 - window.size[0], (0, 0))
+    table = _tile_table(window, shift, (len(maps), 0, *maps.shape[2:]), maps.strides)[tiles]
+    steps = [gap * stride for gap, stride in zip(window.dilation, maps.strides[2:])]
+    arguments = maps, *steps, table, len(table), maps.shape[1], points, *points.strides[:2], bias, bias is not None
+    task.call(transform(kind, size, False), *arguments)
+
+
+@lru_cache(128)
+def _kernel_table(count: int, stride: int) -> Buffer:
+    return Buffer.holding([(n * stride, 0) for n in range(count)], np.int64)
+
+
+def _transform_kernels(task: Task, kind: int, w: Buffer, points: Buffer) -> None:
+    outputs, inputs, size, _ = w.shape
+    table = _kernel_table(inputs, w.strides[1])
+    task.call(
+        transform(kind, size, True), w, *w.strides[2:], table, inputs, outputs, points, *points.strides[:2], None, 0
+    )
+
+
+def _tiles_at_once(inputs: int, outputs: int) -> int:
+    """As many as fit the cache; but enough to be worth reading weights that do not."""
+    fitting = CACHE // (4 * _POINTS * (inputs + outputs))
+    return max(fitting // 24 * 24, 24) if fitting >= 24 or inputs * outputs > 1 << 12 else 16
+
+
+def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | None) -> Buffer:
+    outputs, inputs = w.shape[:2]
+    y = Buffer.new((len(x), outputs, *window.output), CHANNELS_LAST)
+    per_sample = _tiles_per_sample(window)
+    total, at_once = len(x) * per_sample, _tiles_at_once(inputs, min(outputs, _PANEL))
+    panels = list(blocks(slice(0, outputs), _PANEL, LANES))
+    # Transformed kernels are four times the size: large ones, or ones read once, are made as they are needed.
+    streamed = inputs * outputs > 3 << 13 or total <= at_once * plan.threads
+    by_columns = streamed and total < 24 * plan.threads and outputs >= 2 * LANES * plan.threads
+    at_once = 96 if streamed else at_once
+    kernels = [] if streamed else [_new_points(inputs, panel.stop - panel.start) for panel in panels]
+    if kernels:
+
+        @plan.step(_TRANSFORM * inputs * outputs / LANES, (w,), kernels)
+        def _(task: Task) -> None:
+            part = task.part(inputs)
+            for panel, points in zip(panels, kernels):
+                _transform_kernels(task, EVALUATE, w[panel, part], points[:, part])
+
+    reads, by_sample = (*(kernels or [w]), bias, x if by_columns else None), () if by_columns else (x, y)
+
+    @plan.step(_cycles(total, outputs, inputs), reads, (y,), by_sample, -(-at_once // per_sample))
+    def _(task: Task, x: Buffer = x, y: Buffer = y) -> None:
+        count = len(x) * per_sample
+        own_panels = list(blocks(task.part(outputs, LANES), _PANEL, LANES)) if by_columns else panels
+        for tiles in blocks(slice(0, count) if by_columns else task.part(count), at_once * 3 // 2, 8):
+            rows, most = tiles.stop - tiles.start, min(total, at_once * 3 // 2 + 8)
+            expanded = _points(task, "expanded", (most, inputs), rows, inputs)
+            _transform_maps(task, EXPAND, window, x, tiles, expanded)
+            for number, panel in enumerate(own_panels):
+                width = panel.stop - panel.start
+                products = _points(task, "products", (most, min(outputs, _PANEL)), rows, width)
+                if kernels:
+                    contract(task, expanded, kernels[number], products, share=None)
+                for depth in () if kernels else blocks(slice(0, inputs), 48, LANES):
+                    points = _points(task, "kernels", (48, _PANEL), depth.stop - depth.start, width)
+                    _transform_kernels(task, EVALUATE, w[panel, depth], points)
+                    contract(task, expanded[..., depth], points, products, add=depth.start > 0, share=None)
+                _transform_maps(
+                    task, COLLECT, window, y[:, panel], tiles, products, None if bias is None else bias[panel]
+                )
+
+    return y
+
+
+def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer, dw: Buffer) -> None:
+    outputs, inputs = dw.shape[:2]
+    per_sample = _tiles_per_sample(window)
+    total = len(x) * per_sample
+    work, most = _cycles(total, outputs, inputs), (min(inputs, _BLOCK), min(outputs, _BLOCK))
+    at_once = max(_tiles_at_once(*most), 32)
+
+    def accumulate(task: Task, x: Buffer, dy: Buffer, part: slice, sums: Buffer, add: bool) -> None:
+        for tiles in list(blocks(part, at_once * 3 // 2)) or [part]:
+            rows, capacity = tiles.stop - tiles.start, min(total, at_once * 3 // 2)
+            expanded = _points(task, "expanded", (capacity, most[0]), rows, x.shape[1])
+            grads = _points(task, "grads", (capacity, most[1]), rows, dy.shape[1])
+            _transform_maps(task, EXPAND, window, x, tiles, expanded)
+            _transform_maps(task, EVALUATE, window, dy, tiles, grads)
+            contract(task, expanded.transpose((0, 2, 1)), grads, sums, add=add or tiles.start > part.start, share=None)
+
+    if max(inputs, outputs) > _BLOCK or (total < 16 * plan.threads and outputs >= _PANEL * plan.threads):
+        side = _BLOCK if total > 64 and inputs * outputs >= _BLOCK**2 * plan.threads else _BLOCK // 2
+        pieces = [(o, i) for o in blocks(slice(0, outputs), side, LANES) for i in blocks(slice(0, inputs), side, LANES)]
+
+        @plan.step(work, (x, dy), (dw,))
+        def _(task: Task) -> None:
+            for o, i in pieces[task.part(len(pieces))]:
+                sums = _points(task, "sums", most, i.stop - i.start, o.stop - o.start)
+                accumulate(task, x[:, i], dy[:, o], slice(0, total), sums, False)
+                _transform_kernels(task, COLLECT, dw[o, i], sums)
+
+        return
+    partial, finish = summed_over_tasks(plan, dw)
+    sums = [_new_points(inputs, outputs) for _ in range(plan.threads)]
+
+    @plan.step(work, (), (dw, sums[0]), (x, dy), -(-at_once // per_sample))
+    def step(task: Task, x: Buffer, dy: Buffer) -> None:
+        accumulate(task, x, dy, task.part(len(x) * per_sample), sums[task.index], not task.first)
+        if task.last:
+            _transform_kernels(task, COLLECT, partial(task), sums[task.index])
+
+    finish(step)
