@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Op, Tensor, enable_grad, state, tensor
+from ..autograd import Op, Tensor, enable_grad, state
 from ..nn.module import clear_gradients
 from ..ops.creation import Live
 
@@ -23,6 +23,13 @@ def _check_settings(group: Group) -> None:
     for name in "dampening", "maximize", "amsgrad":  # PyTorch's, which must not be ignored
         if group.get(name):
             raise ValueError(f"{name}={group[name]} is not supported")
+
+
+class _Settings(Group):
+    def __setitem__(self, name: str, value: Any) -> None:
+        if state.observer:  # a replay of this step would not make the change
+            state.observer.hooked()
+        super().__setitem__(name, value)
 
 
 class Optimizer:
@@ -54,7 +61,7 @@ class Optimizer:
             raise ValueError(f"{shared.pop().describe()} is in two parameter groups")
         group = {**self.defaults, **group, "params": list(dict.fromkeys(listed))}
         _check_settings(group)
-        self.param_groups.append(group)
+        self.param_groups.append(_Settings(group))
 
     def parameters(self) -> list[Tensor]:
         return [p for group in self.param_groups for p in group["params"]]
@@ -112,7 +119,7 @@ class FirstOrder(Optimizer):
 
     def _restore(self, p: Tensor, name: str, value: Any) -> Tensor:
         if name == "step":
-            return tensor(value, np.int64)
+            return Tensor(np.array(value, np.int64))
         if np.shape(value) not in (p.shape, ()):
             raise ValueError(f"the saved {name} of shape {np.shape(value)} does not fit {p.describe()}")
         array = np.empty_like(p._array)  # in the parameter's own order in memory

@@ -64,6 +64,9 @@ class Buffer:
     def size(self) -> int:
         return prod(self.shape)
 
+    def __array__(self, *_: object, **__: object) -> Array:
+        raise Unsupported  # it has no values yet
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -4,7 +4,6 @@ import ctypes
 import struct
 from collections.abc import Sequence
 from functools import cache
-from sys import getrefcount
 from typing import Any
 
 import numpy as np

@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+import autocnn as ac
+
+
+@pytest.fixture(autouse=True)
+def _restore_threads():
+    before = ac.get_num_threads()
+    yield
+    ac.set_num_threads(before)
+
+
+def pytest_sessionfinish(session):
+    """CI installs everything, so there a skipped test is one that silently stopped running."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("AUTOCNN_NO_SKIPS"):
+        print(f"\n{len(skipped)} tests were skipped, and AUTOCNN_NO_SKIPS allows none")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
