@@ -78,8 +78,8 @@ class Whole:
 
     def gradients(self, outputs: list[Tensor], dy: Array, create_graph: bool = False) -> list[Tensor | None]:
         parts = np.split(dy, np.cumsum([t.size for t in outputs])[:-1])
-        live = {t: part.reshape(t.shape) for t, part in zip(outputs, parts) if t._requires_grad}
-        return list(grad(list(live), self.leaves, list(live.values()), create_graph, allow_unused=True))
+        live = [(t, part.reshape(t.shape)) for t, part in zip(outputs, parts) if t._requires_grad]  # one may repeat
+        return list(grad([t for t, _ in live], self.leaves, [d for _, d in live], create_graph, allow_unused=True))
 
     def run(self, arrays: list[Array], rng: np.random.Generator) -> Run:
         tape, error = Tape(self.sandbox), None
