@@ -150,5 +150,10 @@ def sides(text: str) -> Shape:
     return tuple(map(int, parts))
 
 
+def one_line(name: str) -> str:
+    """A name as it is or, if it holds a tab, a line break or the like, as a Python literal."""
+    return name if name.isprintable() else repr(name)
+
+
 def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ RESULTS, REPORT, CURVES, GRAPH = "results.json", "report.html", "curves.png", "b
 OUTCOMES = (RESULTS, REPORT, CURVES, GRAPH)  # written once training has ended
 FILES = (*OUTCOMES, CHECKPOINT, WEIGHTS, DESCRIPTION)
 LOCK = ".lock"
-_FIELDS = {"model": str, "arguments": dict, "classes": list, "preprocessing": dict, "settings": dict}
+_FIELDS = {"model": str, "arguments.shape": list, "classes": list, "preprocessing.shape": list, "settings.loss": str}
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -31,7 +31,10 @@ def read_description(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{path}: not the description of a run")
     check_version(description["format_version"], path)
     for name, kind in _FIELDS.items():
-        if not isinstance(description.get(name), kind):
+        value: Any = description
+        for key in name.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, kind):
             raise ValueError(f"{path}: damaged (its {name!r} is missing or of the wrong kind)")
     return description
 
@@ -60,12 +63,14 @@ def default_folder(data: str, resume: bool) -> Path:
 
 
 @contextmanager
-def claimed(folder: Path, may_exist: bool) -> Iterator[None]:
-    """Hold the folder against other trainings. If it is empty at the end, and was not there before, it is removed."""
+def claimed(folder: Path, may_exist: bool, made: bool) -> Iterator[None]:
+    """Hold the folder against other trainings. One that was `made` for this and stays empty is removed."""
     from filelock import FileLock, Timeout
 
     if not may_exist:
         _refuse_existing(folder)
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file, and a run needs a folder")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / LOCK, timeout=0).acquire()
@@ -74,9 +79,15 @@ def claimed(folder: Path, may_exist: bool) -> Iterator[None]:
     with lock:
         if not may_exist:  # again, now that nobody else can be writing
             _refuse_existing(folder)
-        for leftover in folder.glob(f".*{PARTIAL}"):
+        for leftover in folder.glob(f".{'[0-9a-f]' * 16}{PARTIAL}"):
             leftover.unlink()
-        yield
+        try:
+            yield
+        finally:
+            if made and [path.name for path in folder.iterdir()] == [LOCK]:
+                with suppress(OSError):
+                    (folder / LOCK).unlink()
+                    folder.rmdir()
 
 
 def _refuse_existing(folder: Path) -> None:

@@ -33,7 +33,9 @@ class Checkpoint:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         save(state, self.path)
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
         state = load(self.path)
         if not (isinstance(state, dict) and {"model", "optimizer", "position", "job"} <= state.keys()):
             raise ValueError(f"{self.path}: not a checkpoint of a training")

@@ -1,6 +1,5 @@
 """A loss as `fit` sees it: the targets that it needs, what it divides by, and the accuracy that goes with it."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -24,7 +23,7 @@ class Criterion:
     """
 
     def __init__(self, loss: Any, labels: Array | None, levels: tuple[float, float] | None = None) -> None:
-        self.loss = BUILT_IN.get(loss) if isinstance(loss, str) else loss
+        self.loss: Any = BUILT_IN.get(loss) if isinstance(loss, str) else loss
         if not callable(self.loss) or isinstance(self.loss, type):
             raise TypeError(
                 f"loss must be a function of (output, targets), a layer such as nn.MSELoss(), "
@@ -110,13 +109,13 @@ class Criterion:
         return sum(self.levels) / 2 if self.levels and self._labels_are_ids else 0.5
 
 
-def _identify(loss: Callable[..., Any]) -> tuple[Any, dict[str, Any]]:
+def _identify(loss: Any) -> tuple[Any, dict[str, Any]]:
     """The built-in function behind `loss` with all its options, if there is one."""
     options: dict[str, Any] = {}
     if isinstance(loss, partial) and not loss.args:
-        loss, options = loss.func, loss.keywords
+        options, loss = loss.keywords, loss.func
     elif isinstance(loss, Loss) and is_built_in(loss) and not (loss._hooks or loss._pre_hooks):
-        loss, options = type(loss).function, {name: getattr(loss, name) for name in loss._options}
+        options, loss = {name: getattr(loss, name) for name in loss._options}, type(loss).function
     if loss not in BUILT_IN.values():
         return None, {}
     return loss, {"weight": None, **(loss.__kwdefaults__ or {}), **options}

@@ -229,7 +229,7 @@ def _redrawing(model: Module, optimizer: Optimizer, needed: bool) -> Callable[[M
     def redraw(model: Module) -> None:
         fixed = {p: p.detach() for p in model.parameters() if p not in trained}
         for layer in reversed(layers):  # inner layers first, so that a model's own scheme has the last word
-            layer.reset_parameters()  # type: ignore[attr-defined]
+            layer.reset_parameters()
         for p, value in fixed.items():
             p.assign(value)
 
@@ -248,11 +248,10 @@ def _fingerprint(data: Dataset) -> str:
 def _saved_state(checkpoint: Checkpoint | None, resume: bool, job: dict[str, Any]) -> dict[str, Any] | None:
     if resume and checkpoint is None:
         raise ValueError("resume=True needs checkpoint=, the file to continue from")
-    if checkpoint is None or not checkpoint.path.exists():
-        return None
-    if not resume:
+    if checkpoint and checkpoint.path.exists() and not resume:
         raise FileExistsError(f"{checkpoint.path} exists; pass resume=True to continue it, or name another file")
-    saved = checkpoint.read()
+    if checkpoint is None or (saved := checkpoint.read()) is None:
+        return None
     for name, value in job.items():
         if saved["job"].get(name) != value:
             raise ValueError(f"{checkpoint.path}: its {name} was {saved['job'].get(name)}, and now is {value}")

@@ -105,6 +105,7 @@ class Loop:
                 while (result := self._run_start()) and self.at.start + 1 < self.restarts:
                     self._restart(result)
                 self._save()
+                _obey(max(self.world.gather(max(self._signals, default=0))))
             finally:
                 self.progress.close()
         chosen = self._better(result)
@@ -161,8 +162,7 @@ class Loop:
             self.progress.within(at.epoch + 1, at.step)
             if stop or (self.checkpoint and self.checkpoint.due(epoch_ended=False)):
                 self._save()
-            if stop:
-                raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)
+            _obey(stop)
         if not self._weights_are_finite():
             raise self._diverged("the weights are no longer finite")
         self._finish_epoch()
@@ -242,3 +242,8 @@ class Loop:
             f"{what} at step {self.at.step} of epoch {self.at.epoch + 1}. {cause}. "
             f"The model is back at its state before step {safe['step'] + 1} of epoch {safe['epoch'] + 1}"
         )
+
+
+def _obey(signal_number: int) -> None:
+    if signal_number:
+        raise KeyboardInterrupt if signal_number == signal.SIGINT else SystemExit(128 + signal_number)

@@ -1,0 +1,100 @@
+"""A run's report as one HTML file: the curves, the confusion matrix and the worst mistakes."""
+
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from html import escape
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+from ..data import Dataset
+from ..kernels.types import Array
+
+MOST_CLASSES, MOST_MISTAKES = 30, 24
+_HEAD = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #1e293b; background: #fff; max-width: 1140px; margin: 2em auto;
+  padding: 0 1em; overflow-wrap: anywhere }
+h2 { margin-top: 1.6em } img { max-width: 100% } small, figcaption small { color: #64748b }
+.wide { overflow-x: auto } table { border-collapse: collapse; overflow-wrap: normal }
+th, td { padding: .3em .7em; text-align: left } th { font-weight: 600 }
+.matrix td { text-align: center; min-width: 1.6em; border: 1px solid #e2e8f0 } .matrix th { text-align: right }
+.matrix thead th { text-align: center; vertical-align: bottom } .upright { writing-mode: vertical-rl; rotate: 180deg }
+.mistakes { display: flex; flex-wrap: wrap; gap: 14px } figure { margin: 0; width: 128px; font-size: 13px }
+figure img { width: 128px; height: 128px; object-fit: contain; image-rendering: pixelated; background: #f1f5f9 }
+</style>"""
+
+
+def page(
+    title: str, summary: str, curves: bytes, settings: Mapping[str, Any], judged: tuple[Dataset, Array, Array]
+) -> bytes:
+    """`judged` is a data set with the classes chosen for it and their probabilities."""
+    data, chosen, probabilities = judged
+    classes = [escape(name) for name in data.classes or ()]
+    used = [(name.replace("_", " "), escape(str(value))) for name, value in settings.items() if value is not None]
+    parts = [
+        _HEAD,
+        f"<title>{escape(title)}</title><h1>{escape(title)}</h1><p>{escape(summary)}</p>",
+        f"<h2>Training curves</h2>{_image(curves, 'the loss, accuracy and learning rate by epoch')}",
+        f'<h2>Confusion matrix</h2><div class="wide">{_confusion(data.labels, chosen, classes)}</div>',
+        f"<h2>Worst mistakes</h2>{_mistakes(data, chosen, probabilities, classes)}",
+        f"<h2>Settings</h2>{_table(used)}</html>",
+    ]
+    return "\n".join(parts).encode(errors="replace")
+
+
+def _table(rows: Iterable[Iterable[Any]]) -> str:
+    return "<table>" + "".join("<tr>" + "".join(f"<td>{cell}" for cell in row) for row in rows) + "</table>"
+
+
+def _image(png: bytes, about: str) -> str:
+    return f'<img alt="{about}" src="data:image/png;base64,{b64encode(png).decode()}">'
+
+
+def _confusion(labels: Array, chosen: Array, classes: list[str]) -> str:
+    pairs = Counter(zip(labels.tolist(), chosen.tolist()))
+    if len(classes) > MOST_CLASSES:
+        wrong = [(classes[a], classes[b], count) for (a, b), count in pairs.most_common() if a != b][:MOST_CLASSES]
+        header = [f"<b>{name}</b>" for name in ("class", "taken for", "samples")]
+        return f"<p>The most frequent confusions among {len(classes):,} classes.</p>{_table([header, *wrong])}"
+    upright = ' class="upright"' * (max(map(len, classes)) > 3)
+    rows = []
+    for true, name in enumerate(classes):
+        counts = [pairs[true, other] for other in range(len(classes))]
+        cells = []
+        for other, count in enumerate(counts):
+            colour, strength = "37 99 235" if other == true else "220 38 38", (count / max(1, sum(counts))) ** 0.5
+            cells.append(f'<td style="background: rgb({colour} / {0.55 * strength:.2f})">{count or ""}')
+        recall = f"{counts[true] / sum(counts):.1%}" if sum(counts) else ""
+        rows.append(f"<tr><th>{name}{''.join(cells)}<th><small>{recall}</small>")
+    heads = "".join(f"<th><span{upright}>{name}</span>" for name in classes)
+    return (
+        "<p>Each row is a true class, and each column a predicted one.</p>"
+        f'<table class="matrix"><thead><tr><th>{heads}<th><small>right</small></thead>{"".join(rows)}</table>'
+    )
+
+
+def _mistakes(data: Dataset, chosen: Array, probabilities: Array, classes: list[str]) -> str:
+    from PIL import Image
+
+    wrong = np.flatnonzero(chosen != data.labels)
+    if not len(wrong):
+        return "<p>There are none.</p>"
+    worst = wrong[np.argsort(probabilities[wrong, data.labels[wrong]], kind="stable")[:MOST_MISTAKES]]
+    files, figures = data.files, []
+    for row, x, label in zip(worst, *data.batch(worst)):
+        pixels = x.transpose(1, 2, 0) if len(x) == 3 else x.mean(axis=0)
+        picture = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
+        picture.thumbnail((256, 256))
+        picture.save(png := BytesIO(), "png")
+        verdict = f"<b>{classes[label]}</b> taken for <b>{classes[chosen[row]]}</b>"
+        source = escape(files[row]) if files else f"sample {row}"
+        caption = f"{verdict} ({probabilities[row, chosen[row]]:.0%})<br><small>{source}</small>"
+        figures.append(f"<figure>{_image(png.getvalue(), classes[label])}<figcaption>{caption}</figcaption></figure>")
+    return (
+        f"<p>{len(worst)} of {len(wrong):,}, starting with the one whose true class seemed least likely.</p>"
+        f'<div class="mistakes">{"".join(figures)}</div>'
+    )

@@ -1,0 +1,163 @@
+"""The options that decide what a training does, and how a model's recipe fills in those that are not given."""
+
+import argparse
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from .. import optim
+from ..models import DEFAULT, RECIPES
+from ..nn import Module
+from ..training.criterion import BUILT_IN
+from .common import sides
+
+Settings = dict[str, Any]
+
+# What replaces a recipe's values when another optimiser than its own is asked for. A batch size of 0 is the whole set.
+_SEARCH = {"lr": 1.0, "batch_size": 0, "weight_decay": 1e-4, "schedule": "constant", "epochs": 8, "min_steps": 0}
+OPTIMIZERS: dict[str, tuple[Any, Settings]] = {
+    "sgd": (optim.SGD, {"lr": 0.01, "batch_size": 1, "momentum": 0.0, "weight_decay": 0.0}),
+    "minibatch": (optim.MiniBatchGD, {"lr": 0.05, "batch_size": 64, "momentum": 0.9, "weight_decay": 2e-4}),
+    "batch": (optim.BatchGD, {"lr": 0.1, "batch_size": 0, "momentum": 0.9, "weight_decay": 2e-4, "min_steps": 100}),
+    "adam": (optim.Adam, {"lr": 0.005, "batch_size": 64, "weight_decay": 0.0}),
+    "adamw": (optim.AdamW, {"lr": 0.005, "batch_size": 64, "weight_decay": 0.05}),
+    "cg": (optim.ConjugateGradient, _SEARCH),
+    "lbfgs": (optim.LBFGS, _SEARCH),
+}
+LOSSES = ("cross_entropy", "binary_cross_entropy_with_logits", "mse_loss", "sum_squared_error")
+READING = ("size", "channels", "test_fraction", "pixel_range", "label_column")  # passed on to `data.load`
+UNSET = {"seed": 0, "restarts": 1} | dict.fromkeys(("patience", "validation", "clip", "sampling", *READING))
+NAMES = (*UNSET, *(name for name in asdict(RECIPES[DEFAULT]) if name not in ("build", "min_steps")))
+
+
+def number(kind: type, least: float, below: float = math.inf) -> Callable[[str], Any]:
+    """An argument type for a number in a range."""
+
+    def parse(text: str) -> Any:
+        try:
+            if least <= (value := kind(text)) < below:
+                return value
+        except ValueError:
+            pass
+        limit = f" and below {below}" * (below < math.inf)
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a {'whole ' * (kind is int)}number of at least {least}{limit}"
+        )
+
+    return parse
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    count, amount, fraction = number(int, 1), number(float, 0), number(float, 0, 1)
+    add = parser.add_argument_group("training (the defaults are the model's recipe)").add_argument
+    add("--optimizer", choices=OPTIMIZERS, help="sgd takes one sample a step; batch, cg and lbfgs take the whole set")
+    add("--epochs", type=count, metavar="N", help="passes over the data; for cg and lbfgs, runs of 20 line searches")
+    add("--batch-size", type=count, metavar="N", help="samples a step, over all ranks")
+    add("--lr", type=amount, metavar="X", help="the learning rate; under a schedule, its peak")
+    add("--schedule", choices=("onecycle", "constant"), help="how the learning rate changes")
+    add("--momentum", type=fraction, metavar="X", help="for sgd, minibatch and batch")
+    add("--sampling", choices=("shuffle", "sequential", "replacement"), help="the order of samples (default: shuffle)")
+    add("--weight-decay", type=amount, metavar="X", help="how strongly the weights are pulled towards zero")
+    add("--loss", choices=LOSSES, metavar="NAME", help=f"one of {', '.join(LOSSES)}")
+    add("--label-smoothing", type=fraction, metavar="X", help="for cross_entropy")
+    add("--clip", type=amount, metavar="X", help="the largest norm of the gradient")
+    add("--flip", action=argparse.BooleanOptionalAction, help="mirror half of the pictures left to right")
+    add("--shift", type=number(int, 0), metavar="N", help="move each picture by up to N pixels")
+    add("--seed", type=number(int, 0), metavar="N", help="the same seed and threads give the same weights (default: 0)")
+    add = parser.add_argument_group("choosing by validation loss (never by the test split)").add_argument
+    add("--restarts", type=count, metavar="N", help="train from N random starts and keep the best")
+    add("--patience", type=count, metavar="N", help="stop after N epochs without improving, and keep the best epoch")
+    add("--validation", type=fraction, metavar="X", help="the share of the training set to hold out (0.1 if needed)")
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser, training: bool) -> None:
+    add = parser.add_argument_group("reading the data").add_argument
+    if training:
+        add("--size", type=_size, metavar="HxW", help="resize the pictures (default: their median size, up to 128)")
+        add("--channels", type=int, choices=(1, 3), help="make the pictures grey or colour")
+        about = "the share to hold out of data that has no test split (default: 0.2)"
+        add("--test-fraction", type=number(float, 0, 1), metavar="X", help=about)
+    add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="the scale of a CSV's or array's values")
+    add("--label-column", type=_column, metavar="NAME", help="a CSV's column of labels, by name or by position from 0")
+
+
+def _size(text: str) -> list[int]:
+    return list(sides(text)) * (2 if text.isdecimal() else 1)
+
+
+def _column(text: str) -> str | int:
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def given(args: argparse.Namespace) -> Settings:
+    return {name: value for name in NAMES if (value := getattr(args, name, None)) is not None}
+
+
+def reading_options(settings: Mapping[str, Any]) -> Settings:
+    return {name: settings[name] for name in READING if settings.get(name) is not None}
+
+
+def complete(model: str, asked: Settings, samples: int) -> Settings:
+    """Every setting, for a training set of this many samples."""
+    recipe = asdict(RECIPES.get(model, RECIPES[DEFAULT]))
+    if model not in RECIPES:  # a net without batch norm may not bear the default model's rate
+        recipe |= OPTIMIZERS["adamw"][1]
+    if asked.get("optimizer", recipe["optimizer"]) != recipe["optimizer"]:
+        recipe |= OPTIMIZERS[asked["optimizer"]][1]
+    if recipe["batch_size"] > 8:  # a small set still gets several steps an epoch
+        recipe["batch_size"] = min(recipe["batch_size"], max(8, samples // 8))
+    settings: Settings = UNSET | recipe | asked
+    if (
+        settings["loss"] == "sum_squared_error"
+        and "lr" not in asked
+        and settings["optimizer"] in ("sgd", "minibatch", "batch")
+    ):
+        settings["lr"] /= min(samples, settings["batch_size"] or samples)  # a summed gradient grows with the batch
+    _refuse_unused(asked, settings)
+    if "epochs" not in asked:
+        settings["epochs"] = max(recipe["epochs"], -(-recipe["min_steps"] // steps_per_epoch(settings, samples)))
+    return {name: settings[name] for name in NAMES}
+
+
+def _refuse_unused(asked: Settings, settings: Settings) -> None:
+    kind = OPTIMIZERS[settings["optimizer"]][0]
+    if asked.get("momentum") and not issubclass(kind, optim.SGD):
+        raise ValueError(f"--momentum is for --optimizer sgd, minibatch or batch, not {settings['optimizer']}")
+    if asked.get("label_smoothing") and settings["loss"] != "cross_entropy":
+        raise ValueError(f"--label-smoothing is for --loss cross_entropy, not {settings['loss']}")
+
+
+def steps_per_epoch(settings: Settings, samples: int) -> int:
+    return -(-samples // (settings["batch_size"] or samples))
+
+
+def make_optimizer(settings: Settings, model: Module) -> optim.Optimizer:
+    kind = OPTIMIZERS[settings["optimizer"]][0]
+    momentum = {"momentum": settings["momentum"]} if issubclass(kind, optim.SGD) else {}
+    optimizer = kind(model.parameters(), lr=settings["lr"], weight_decay=settings["weight_decay"], **momentum)
+    optimizer.sampling = settings["sampling"] or optimizer.sampling
+    return optimizer
+
+
+def make_scheduler(settings: Settings, optimizer: optim.Optimizer, samples: int) -> Any:
+    if settings["schedule"] == "constant":
+        return None
+    momentum = optimizer.defaults.get("momentum", 0.9 if "betas" in optimizer.defaults else 0)
+    swing = min(0.05, momentum / 2, (1 - momentum) / 2)
+    return optim.lr_scheduler.OneCycleLR(
+        optimizer,
+        settings["lr"],
+        total_steps=max(4, settings["epochs"] * steps_per_epoch(settings, samples)),  # fewer would start at the end
+        cycle_momentum=momentum > 0,
+        base_momentum=momentum - swing,
+        max_momentum=momentum + swing,
+    )
+
+
+def make_loss(settings: Settings) -> Callable[..., Any]:
+    function = BUILT_IN[settings["loss"]]
+    if settings["loss"] == "cross_entropy":
+        return partial(function, label_smoothing=settings["label_smoothing"])
+    return function

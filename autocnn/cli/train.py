@@ -1,0 +1,243 @@
+"""Train a classifier, and leave its weights and a report in a run folder.
+
+With no arguments it trains a small network on the built-in digits. Ctrl-C saves first, and --resume goes on.
+
+  autocnn train photos/ --flip --shift 4 --out runs/pets
+  autocnn train fashion-mnist --model convnet
+  autocnn train data.csv --model net.py:Net --optimizer lbfgs
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from .. import data as datasets
+from ..autograd import Tensor
+from ..autograd.random import manual_seed
+from ..autograd.tensor import check_device
+from ..data import Augment, Dataset
+from ..kernels.threads import set_num_threads
+from ..models import DEFAULT
+from ..nn import Module
+from ..training import Checkpoint, fit, load, save
+from ..training.criterion import Criterion
+from ..training.evaluation import in_mode
+from ..training.fit import split_off_validation
+from ..training.world import World, launched_ranks, mpi_world
+from . import folder, settings
+from .common import MODEL_HELP, build, find_maker, load_weights, model_of, print_json
+from .outcome import finish
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    about = f"a folder of pictures by class, IDX files, an .npz, a CSV, or one of {', '.join(datasets.NAMES)}"
+    add("data", metavar="DATA", nargs="?", help=f"{about} (default: digits)")
+    add("--model", metavar="NAME", help=f"{MODEL_HELP} (default: {DEFAULT}, which fits itself to the data)")
+    add("--weights", metavar="FILE", help="a safetensors file to start from, such as one saved by PyTorch")
+    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
+    existing = parser.add_mutually_exclusive_group().add_argument
+    existing("--resume", action="store_true", help="continue the run exactly, with the settings that it stores")
+    existing("--overwrite", action="store_true", help="replace the run that --out holds")
+    add("--json", action="store_true", help="print the results as one JSON object")
+    add("--quiet", action="store_true", help="show no progress")
+    settings.add_training_arguments(parser)
+    settings.add_reading_arguments(parser, training=True)
+    add = parser.add_argument_group("the machine").add_argument
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="where to compute (default: cpu)")
+    add("--threads", type=settings.number(int, 1), metavar="N", help="the default is all cores")
+    add("--distributed", action="store_true", help="train one model on all ranks of mpiexec or srun")
+    about = "record the step once and replay it (default: for built-in layers only)"
+    add("--compile", action=argparse.BooleanOptionalAction, help=about)
+    add("--chunk-size", type=settings.number(int, 1), metavar="N", help="the most samples to run at once")
+    about = "the longest time between checkpoints (default: 30)"
+    add("--checkpoint-seconds", type=settings.number(float, 0), default=30, metavar="X", help=about)
+
+
+def run(args: argparse.Namespace) -> None:
+    began = perf_counter()
+    check_device(args.device)
+    if launched_ranks() > 1 and not args.distributed:
+        raise ValueError(f"this is one of {launched_ranks()} ranks, which would all train alike; add --distributed")
+    world = mpi_world() if args.distributed else World()
+    if args.threads:
+        set_num_threads(args.threads)
+
+    def say(text: str) -> None:
+        if world.rank == 0 and not args.quiet:
+            print(text, file=sys.stderr, flush=True)
+
+    with ExitStack() as held:
+        path = stored = None
+        if world.rank == 0:
+            path = args.out or folder.default_folder(args.data or "digits", args.resume)
+            made = args.out is None or not path.exists()
+            held.enter_context(folder.claimed(path, args.resume or args.overwrite, made))
+            stored = _stored_description(path) if args.resume else None
+        path, stored = world.broadcast((path, stored))
+        if args.resume:
+            say(f"resuming {path}" if stored else f"{path} holds no run yet, so this starts one")
+        results, verdict = _train(args, path, stored, world, say)
+    if world.rank == 0 and args.json:
+        print_json(results | {"seconds": perf_counter() - began, "run": str(path)})
+    elif world.rank == 0:
+        print(f"{verdict} in {perf_counter() - began:.1f} s\nthe run is in {path}; open {path / folder.REPORT}")
+
+
+def _stored_description(path: Path) -> dict[str, Any] | None:
+    if not any((path / name).exists() for name in folder.FILES):
+        return None
+    description = folder.read_description(path)
+    if (path / folder.WEIGHTS).exists() and not (path / folder.CHECKPOINT).exists():
+        raise ValueError(f"{path} has no {folder.CHECKPOINT} to resume from; start a new run from it with --weights")
+    return description
+
+
+def _train(
+    args: argparse.Namespace, path: Path, stored: dict[str, Any] | None, world: World, say: Callable[[str], None]
+) -> tuple[dict[str, Any], str]:
+    name = model_of(path, stored, args.model) if stored else args.model or DEFAULT
+    chosen = _continued(path, stored["settings"], settings.given(args)) if stored else settings.given(args)
+    manual_seed(chosen.get("seed", 0))  # a user's file may draw weights as it is run
+    make = find_maker(name)
+    source = args.data or (stored["data"] if stored else "digits")
+    splits = datasets.load(source, **settings.reading_options(chosen))
+    if len(splits.classes) < 2:
+        raise ValueError(f"{source}: a classifier needs two classes or more, and there is only {splits.classes[0]!r}")
+    if stored and (stored["classes"], stored["preprocessing"]) != (splits.classes, splits.preprocessing):
+        raise ValueError(f"{source} has other classes or other pictures than those that {path} was trained on")
+    choosing = chosen.get("restarts", 1) > 1 or chosen.get("patience") is not None
+    train, validation = split_off_validation(splits, chosen.get("validation") or None, needed=choosing)
+    if not stored:
+        chosen = settings.complete(name, chosen, len(train))
+    if args.weights and chosen["restarts"] > 1:
+        raise ValueError("--restarts draws new weights for each start, so it cannot go with --weights")
+
+    arguments = stored["arguments"] if stored else _model_arguments(name, train, chosen)
+    model = build(make, name, arguments)
+    if weights := args.weights or (stored and not (path / folder.CHECKPOINT).exists() and stored.get("weights")):
+        load_weights(model, load(weights), Path(weights))
+    loss = settings.make_loss(chosen)
+    criterion = Criterion(loss, train.labels)
+    _try_out(model, name, train, criterion)
+    description = {
+        "model": name,
+        "arguments": arguments,
+        "classes": splits.classes,
+        "preprocessing": splits.preprocessing,
+        "targets": criterion.levels,
+        "data": os.path.abspath(source) if os.path.exists(source) else source,
+        "samples": sum(len(part or ()) for part in (splits.train, splits.validation, splits.test)),
+        "weights": os.path.abspath(weights) if weights else stored and stored.get("weights"),
+        "settings": chosen,
+    }
+    optimizer = settings.make_optimizer(chosen, model)
+    scheduler = settings.make_scheduler(chosen, optimizer, len(train))
+    checkpoint = _RunCheckpoint(path, args.checkpoint_seconds, description, bool(stored), scheduler)
+    say(
+        f"{name} ({sum(p.size for p in model.parameters()):,} parameters) on {len(train):,} pictures of "
+        f"{'x'.join(map(str, train.shape))} in {len(splits.classes):,} classes, with {chosen['optimizer']}"
+        + f" on {world.size} ranks"
+        * (world.size > 1)
+    )
+    try:
+        history = fit(
+            model,
+            train,
+            optimizer,
+            loss,
+            chosen["epochs"],
+            chosen["batch_size"] or None,
+            validation,
+            scheduler=scheduler,
+            targets=criterion.levels,
+            augment=Augment(chosen["flip"], chosen["shift"]) if chosen["flip"] or chosen["shift"] else None,
+            clip_grad_norm=chosen["clip"],
+            chunk_size=args.chunk_size,
+            patience=chosen["patience"],
+            restarts=chosen["restarts"],
+            initialize=lambda _: model.load_state_dict(build(find_maker(name), name, arguments).state_dict()),
+            checkpoint=checkpoint,
+            resume=True,
+            compile=args.compile,
+            distributed=args.distributed,
+            progress=not args.quiet,
+        )
+    except (KeyboardInterrupt, SystemExit):
+        if checkpoint.written:
+            print(f"stopped; to go on from the checkpoint in {path}, run this again with --resume", file=sys.stderr)
+        raise
+    if world.rank:
+        return {}, ""
+    parts = {"training": train, "validation": validation, "test": splits.test}
+    return finish(path, model, description, parts, history, criterion)
+
+
+def _continued(path: Path, stored: settings.Settings, asked: settings.Settings) -> settings.Settings:
+    """The stored settings. Only the epochs may change, and only upwards."""
+    if missing := [name for name in settings.NAMES if name not in stored]:
+        raise ValueError(f"{path / folder.DESCRIPTION}: damaged (its settings lack {missing[0]!r})")
+    for name, value in asked.items():
+        longer = name == "epochs" and value > stored[name] and stored["restarts"] == 1
+        if value != stored[name] and not longer:
+            option = f"--{name.replace('_', '-')}"
+            was = f"without {option}" if stored[name] is None else f"with {option} {stored[name]}"
+            raise ValueError(f"{path} was started {was}, so it cannot resume with {value}; leave it out")
+    return stored | asked
+
+
+def _model_arguments(name: str, train: Dataset, chosen: settings.Settings) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"classes": len(train.classes or ()), "shape": list(train.shape)}
+    if name == DEFAULT:  # batch norm needs real batches, and enough of them for its running statistics to settle
+        steps = chosen["epochs"] * settings.steps_per_epoch(chosen, len(train))
+        arguments["batch_norm"] = min(chosen["batch_size"], len(train)) >= 8 and steps >= 100
+    return arguments
+
+
+def _try_out(model: Module, name: str, train: Dataset, criterion: Criterion) -> None:
+    """Run two samples, so that a model that does not suit the data is refused before anything is written."""
+    x, y = map(Tensor, train.batch([0, -1]))
+    with in_mode(model, False):
+        output = model(x)
+    classes = len(train.classes or ())
+    fitting = [(2, classes), (2, 1), (2,)] if classes == 2 else [(2, classes)]
+    if isinstance(output, Tensor) and output.shape not in fitting:
+        raise ValueError(
+            f"{name} gives outputs of shape {output.shape} for 2 pictures, but there are {classes} classes"
+        )
+    try:
+        criterion(output, y)
+    except TypeError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+class _RunCheckpoint(Checkpoint):
+    """Keeps the weights beside the checkpoint. An old run in the folder is untouched until the first save."""
+
+    def __init__(self, run: Path, seconds: float, description: dict[str, Any], resuming: bool, scheduler: Any) -> None:
+        super().__init__(run / folder.CHECKPOINT, seconds)
+        self._run, self._description, self._resuming, self._scheduler = run, description, resuming, scheduler
+        self.written = False
+
+    def read(self) -> dict[str, Any] | None:
+        state = super().read() if self._resuming else None
+        if state and state["scheduler"] and state["scheduler"]["total_steps"] != self._scheduler.total_steps:
+            # More epochs were asked for: go on along the longer cycle, from the step that was reached.
+            self._scheduler.last_epoch = state["scheduler"]["last_epoch"] - 1
+            self._scheduler.step()
+            state["scheduler"] = self._scheduler.state_dict()
+            state["optimizer"]["param_groups"] = self._scheduler.optimizer.state_dict()["param_groups"]
+        return state
+
+    def write(self, state: dict[str, Any]) -> None:
+        if not self.written:
+            folder.remove(self._run, folder.OUTCOMES if self._resuming else folder.FILES)
+            folder.write_json(self._run / folder.DESCRIPTION, self._description)
+        super().write(state)
+        self.written = True
+        save(state["model"], self._run / folder.WEIGHTS)
