@@ -112,7 +112,7 @@ def conv_transpose2d(
     if x.ndim == 3 and x.shape[:1] == weight.shape[:1]:
         return conv_transpose2d(x[None], weight, bias, stride, padding, output_padding, groups, dilation)[0]
     _check("conv_transpose2d", x.shape, weight.shape, groups, True)
-    window = slide_back(x.shape[2:], weight.shape[2:], stride, padding, output_padding, dilation)
+    window = slide_back((x.shape[2], x.shape[3]), weight.shape[2:], stride, padding, output_padding, dilation)
     y = ConvTranspose2d(window, groups)(x, weight)
     for b in with_bias("conv_transpose2d", bias, y.shape[1], y.dtype):
         y = y + b.reshape(-1, 1, 1)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -293,7 +292,10 @@ def log10(x: Any) -> Tensor:
 
 
 def round(x: Any, decimals: int = 0) -> Tensor:
-    return Step(partial(np.round, decimals=decimals))(x) if decimals else Step(np.round)(x)
+    x, scale = as_tensor(x), 10.0 ** abs(decimals)
+    if decimals < 0:
+        return as_tensor(rint(x / scale) * scale, x.dtype)
+    return x.copy() if x.dtype.kind != "f" else rint(x * scale) / scale if decimals else rint(x)
 
 
 def square(x: Any) -> Tensor:

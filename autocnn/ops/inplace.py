@@ -95,7 +95,7 @@ def _with_item(t: Tensor, key: Any, value: Any) -> Tensor:
 
 
 METHODS: dict[str, Any] = {
-    "data": property(_Data, _set_data),  # type: ignore[arg-type]
+    "data": property(_Data, _set_data),
     "__iadd__": _augmented(add),
     "__isub__": _augmented(subtract),
     "__imul__": _augmented(multiply),

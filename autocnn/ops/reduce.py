@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..autograd import BOTH, NOTHING, Op, Tensor, as_tensor
 from ..kernels.types import Array, Kernels, Shape
 from .base import floating
-from .elementwise import Plain, absolute, exp, isfinite, log, square, where
+from .elementwise import Plain, absolute, exp, isfinite, log, sqrt, square, where
 from .indexing import take_along_axis
 
 
@@ -120,7 +120,8 @@ def var(
 
 def _root(x: Tensor, degree: float = 2) -> Tensor:
     """A root, with a gradient of 0 rather than NaN at 0."""
-    return where(x == 0, 0, where(x == 0, 1, x) ** (1 / degree))
+    safe = where(x == 0, 1, x)
+    return where(x == 0, 0, sqrt(safe) if degree == 2 else safe ** (1 / degree))
 
 
 def std(x: Any, *arguments: Any, **options: Any) -> Tensor:
