@@ -2,7 +2,6 @@
 
 import html
 from collections import Counter, defaultdict
-from operator import index
 from typing import Any
 
 import graphviz
@@ -12,13 +11,12 @@ from ..autograd import Tensor
 from ..kernels.types import Array
 from ..nn import Module
 from .drawing import Drawing
-from .folding import Box, fold, is_literal
+from .folding import MAX_NODES, Box, fold, is_literal
 from .health import TROUBLES, colour, norm, trouble
 from .names import dimensions, layer, printable
 from .record import Call, Record, Use, Value
 from .replay import replay
 
-MAX_NODES, NODE_LIMIT, EDGE_LIMIT = 60, 1000, 3000  # past the limits, a layout can take minutes
 _LISTED = 4  # the most parameters that a box names
 _FONT, _INK, _MUTED, _LINE = "Helvetica,Arial,sans-serif", "#172033", "#5b6678", "#aab3c2"
 _FILLS = {"op": "#ffffff", "folded": "#f1edfc", "leaf": "#e4effd", "constant": "#f1f3f6"}
@@ -30,10 +28,6 @@ def graph(t: Tensor, model: Module | None = None, *, depth: int | None = None, m
     An edge bears the number of the step that sends a gradient along it, and that gradient's norm. A graph of more
     than `max_nodes` boxes is folded by module; `depth=1` folds it to the model's children, 2 to theirs, and so on.
     """
-    if not 1 <= index(max_nodes) <= NODE_LIMIT:
-        raise ValueError(f"max_nodes must be between 1 and {NODE_LIMIT}, not {max_nodes}")
-    if depth is not None and index(depth) < 1:
-        raise ValueError(f"depth must be at least 1, not {depth}")
     record = replay(t, model)
     return draw(record, fold(record, depth, max_nodes))
 
@@ -66,8 +60,6 @@ def _connect(drawing: Drawing, record: Record, boxes: list[Box], brief: bool) ->
         for use in step.uses:
             if names[step.result] != names[use.value]:
                 links[names[step.result], names[use.value], use.position * apart].append(use)
-    if len(links) > EDGE_LIMIT:
-        raise ValueError(f"{len(links):,} edges are more than the {EDGE_LIMIT:,} that can be drawn; lower max_nodes")
     own_box = {box.leaves[0] for box in boxes if not box.steps}
     for (user, used, position), uses in links.items():
         look, value = _edge(uses, brief), uses[0].value
@@ -143,7 +135,7 @@ def _parameter_rows(leaves: list[Value], brief: bool) -> list[str]:
 
 def _number_rows(caption: str, array: Array, ink: str) -> list[str]:
     """A matrix keeps its rows if they are short; other numbers are wrapped."""
-    numbers = [f"{number:.{5 if array.size <= 4 else 3}g}" for number in array.ravel().tolist()]
+    numbers = [f"{number:.{6 if array.size == 1 else 4}g}" for number in array.ravel().tolist()]
     width = array.shape[-1] if array.ndim > 1 and 1 < array.shape[-1] <= 5 else 3 + (array.size % 3 > 0)
     lines = ["  ".join(numbers[start : start + width]) for start in range(0, len(numbers), width)]
     return [_text(line, 11, ink) for line in ([f"{caption}  {lines[0]}"] if len(lines) == 1 else [caption, *lines])]
@@ -155,7 +147,8 @@ def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
     if not uses:
         return {"class": "constant", "color": _LINE, "style": "dashed", "dir": "back", "weight": weight}
     first, last = uses[0].step.number, uses[-1].step.number
-    label = _text(f"  {first}" if first == last else f"  {first}…{last}", 11, _INK, bold=True)
+    numbers = f"{first}" if first == last else f"{first}{', ' if len(uses) == 2 else '…'}{last}"
+    label = _text(f"  {numbers}", 11, _INK, bold=True)
     look = {"class": f"from{first} to{last}", "color": _MUTED, "weight": weight}
     sent = [use for use in uses if use.grad is not None]
     if sent:

@@ -32,7 +32,7 @@ class Drawing(graphviz.Digraph):
     def save(self, filename: Any = None, directory: Any = None, **options: Any) -> str:
         """Write a picture if the name ends in .svg, .png or .pdf, and otherwise the DOT source."""
         if filename is None or Path(filename).suffix.lower() not in PICTURES:
-            return super().save(filename, directory, **options)
+            return super().save(filename, directory=directory, **options)
         return self.render(outfile=Path(directory or self.directory, filename), cleanup=True)
 
     def render(

@@ -12,14 +12,15 @@ from ..kernels.geometry import Window
 from ..kernels.types import Array, Shape
 from ..ops.conv import Conv2d, ConvTranspose2d
 from ..ops.elementwise import Add, Multiply
-from ..ops.indexing import Index
+from ..ops.indexing import Index, IndexAdd
 from ..ops.matmul import Linear, MatMul
+from ..ops.norm import BatchNorm, Normalize
 from ..ops.shape import Broadcast, Cast, Concatenate, Reshape, Transpose
 from .names import layer
 from .record import Use, Value
 from .replay import replay_in_full
 
-_MOVES = Reshape, Transpose, Cast, Broadcast, Index, Concatenate
+_MOVES = Reshape, Transpose, Cast, Broadcast, Index, IndexAdd, Concatenate
 _MAP_AXES = "sample", "row", "column"
 
 
@@ -100,7 +101,7 @@ def _entry_of(shape: Shape, index: Any) -> Shape:
 
 
 def _blocks(start: Value, entry: Shape) -> Iterator[_Block]:
-    """Follow the entry through ops that only move or mask it, to each op that weighs something with it."""
+    """Follow the entry through ops that only move or scale it, to each op that weighs something with it."""
     pending = [(start, entry, 1.0)]
     while pending:
         value, entry, scale = pending.pop()
@@ -113,31 +114,34 @@ def _blocks(start: Value, entry: Shape) -> Iterator[_Block]:
             step, op = use.step, use.step.node.op
             if isinstance(op, _MOVES):
                 pending += [(step.result, moved, scale) for moved in _moved(use, entry)]
-            elif _is_masked_weight(use):
-                mask = np.broadcast_to(step.inputs[1 - use.position], step.node.shape)  # type: ignore[arg-type]
-                pending.append((step.result, entry, scale * float(mask[entry])))
+            elif isinstance(op, Multiply) and _becomes_a_weight(step.result):
+                factors = np.broadcast_to(_arrays(use)[2 - use.position], step.node.shape)
+                pending += [(step.result, place, scale * float(factors[place])) for place in _moved(use, entry)]
             else:
-                factors = _FACTORS.get(type(op), _as_sent)
-                axes, deltas, inputs = factors(use, entry) or _as_sent(use, entry)
+                axes, deltas, inputs = _FACTORS.get(type(op), _as_sent)(use, entry) or _as_sent(use, entry)
                 origin = f"step {step.number} {step.op}{step.module and f' in {layer(step.module)}'}"
                 yield _Block(origin, axes, *np.broadcast_arrays(deltas, np.multiply(inputs, scale, dtype=float)))
 
 
 def _moved(use: Use, entry: Shape) -> list[Shape]:
     """Where the entry lands in the op's result, found by sending a marker through."""
-    op, arrays = use.step.node.op, use.step.inputs
+    node, arrays = use.step.node, use.step.inputs
     markers: list[Any] = [np.zeros(np.shape(a), bool) for a in arrays]  # type: ignore[arg-type]
     markers[use.position][entry] = True
-    result = op.forward(reference, *(markers[:1] + arrays[1:] if isinstance(op, Index) else markers))
+    if isinstance(node.op, Multiply):
+        result = np.broadcast_to(markers[use.position], node.shape)
+    else:
+        indexed = isinstance(node.op, Index | IndexAdd)
+        result = node.op.forward(reference, *(markers[:1] + arrays[1:] if indexed else markers))
     return [tuple(place) for place in np.argwhere(result).tolist()]
 
 
-def _is_masked_weight(use: Use) -> bool:
-    """Whether a product only scales the entry on its way to a layer, as a connection table does."""
-    result = use.step.result
-    if not isinstance(use.step.node.op, Multiply) or result.shape != use.value.shape or not result.uses:
-        return False
-    return all(u.position and isinstance(u.step.node.op, Conv2d | ConvTranspose2d | Linear) for u in result.uses)
+def _becomes_a_weight(value: Value) -> bool:
+    """Whether a product is on its way to being a layer's weight, as a masked kernel is, and not an activation."""
+    while len(value.uses) == 1 and isinstance(value.uses[0].step.node.op, (Multiply, *_MOVES)):
+        value = value.uses[0].step.result
+    layers = Conv2d, ConvTranspose2d, Linear
+    return bool(value.uses) and all(use.position and isinstance(use.step.node.op, layers) for use in value.uses)
 
 
 def _as_sent(use: Use, entry: Shape) -> Any:
@@ -166,6 +170,15 @@ def _convolution(use: Use, entry: Shape) -> Any:
 def _dense(use: Use, entry: Shape) -> Any:
     dy, x, _ = _arrays(use)
     return (("sample",), dy[:, entry[0]], x[:, entry[1]] if use.position == 1 else 1) if use.position else None
+
+
+def _normalisation(use: Use, entry: Shape) -> Any:
+    """The weight multiplies the normalised input, so that is its x."""
+    step: Any = use.step
+    if use.position != 1:
+        return (_MAP_AXES, step.dy[:, entry[0]], 1) if use.position else None
+    mean, variance = (statistic[entry] for statistic in step.extras or step.inputs[3:])
+    return _MAP_AXES, step.dy[:, entry[0]], (step.inputs[0][:, entry[0]] - mean) / np.sqrt(variance + step.node.op.eps)
 
 
 def _product(use: Use, entry: Shape) -> Any:
@@ -201,6 +214,8 @@ _FACTORS: dict[type, Callable[[Use, Shape], Any]] = {
     Conv2d: _convolution,
     ConvTranspose2d: _convolution,
     Linear: _dense,
+    BatchNorm: _normalisation,
+    Normalize: _normalisation,
     MatMul: _product,
     Add: _entrywise,
     Multiply: _entrywise,

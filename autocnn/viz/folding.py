@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import index
 
+from ..nn import Parameter
 from .record import Call, Record, Step, Value
 
+MAX_NODES, NODE_LIMIT = 60, 1000
+_TANGLED = 1000  # with edges longer than this, a drawing is slow to lay out and hard to read
 _TOO_COARSE = 8  # fewer boxes than this say too little about a large graph
 
 
@@ -24,6 +28,28 @@ class Box:
 
 def fold(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
     """At most `max_nodes` boxes, showing modules down to `depth` or, without one, as deep as they fit."""
+    if not 1 <= index(max_nodes) <= NODE_LIMIT:
+        raise ValueError(f"max_nodes must be between 1 and {NODE_LIMIT}, not {max_nodes}")
+    if depth is not None and index(depth) < 1:
+        raise ValueError(f"depth must be at least 1, not {depth}")
+    boxes = _boxes(record, depth, max_nodes)
+    while _edge_length(boxes) > _TANGLED + 2 * len(boxes):
+        boxes = _boxes(record, depth, len(boxes) * 2 // 3)
+    return boxes
+
+
+def _edge_length(boxes: list[Box]) -> int:
+    """How many rows of the drawing its edges pass in all, which is what the time of a layout grows with."""
+    owners = {value: box for box in boxes for value in box.values}
+    rows, edges = dict.fromkeys(boxes, 0), []
+    for box in reversed(boxes):
+        for used in {owners[use.value] for step in box.steps for use in step.uses} - {box}:
+            rows[used] = max(rows[used], rows[box] + 1)
+            edges.append((box, used))
+    return sum(rows[used] - rows[user] for user, used in edges)
+
+
+def _boxes(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
     steps = record.steps[::-1]
     drawn = [leaf for leaf in record.leaves if not is_literal(leaf)]
     if depth is None and len(steps) + len(drawn) <= max_nodes:
@@ -39,10 +65,10 @@ def fold(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
             break
         boxes = coarser
     if len(boxes) > max_nodes:
-        boxes = _in_runs(boxes, max(1, max_nodes // 3))
+        boxes = _in_runs(boxes, max(1, max_nodes // 2))
     owners = {step: box for box in boxes for step in box.steps}
     for leaf in record.leaves:
-        if not leaf.uses or (leaf.uses[-1] is steps[0].uses[0] and len(boxes) < max_nodes):  # the first input
+        if not leaf.uses or (leaf is steps[0].uses[0].value and len(boxes) < max_nodes):  # the first input
             boxes.insert(0, Box([], None, leaves=[leaf]))
         else:
             owners[leaf.uses[-1].step].leaves.append(leaf)
@@ -56,7 +82,8 @@ def is_literal(leaf: Value) -> bool:
 
 def _home(leaf: Value) -> Call | None:
     """A leaf is drawn beside its first user, unless it is that module's input."""
-    return leaf.uses[-1].step.call if leaf.uses and leaf.uses[-1].position else None
+    inside = leaf.uses and (leaf.uses[-1].position or isinstance(leaf.source, Parameter))
+    return leaf.uses[-1].step.call if inside else None
 
 
 def _by_module(steps: list[Step], depth: int) -> list[Box]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import partial
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..autograd import Tensor, as_tensor, enable_grad, grad, no_grad
 from ..kernels.types import Array
-from ..nn import Module
+from ..nn import Conv2d, ConvTranspose2d, Module
 from ..ops.base import floating
 from .health import EXPLODING, VANISHING, colour, trouble
 from .names import dimensions, printable
@@ -54,12 +54,13 @@ def plot_kernels(layer: Module | Tensor | Array, *, limit: int = 32) -> Figure:
 
     There is a column for each output map and a row for each input map; those of one input map form a grid.
     """
-    name, weight = "kernels", layer
+    name, weight = "", layer
     if isinstance(layer, Module):
-        found = [(name, p) for name, p in layer.named_parameters() if p.ndim == 4]
+        found = [(name, m) for name, m in layer.named_modules() if isinstance(m, Conv2d | ConvTranspose2d)]
         if not found:
             raise ValueError(f"this {type(layer).__name__} has no convolution")
-        name, weight = found[0]
+        name, conv = found[0]
+        weight = conv.dense_weight() if isinstance(conv, Conv2d) else conv.weight.swapaxes(0, 1)
     w = as_tensor(weight).numpy()
     if w.ndim != 4 or not w.size:
         raise ValueError(f"kernels have the shape (out, in, rows, columns), not {w.shape}")
@@ -69,7 +70,7 @@ def plot_kernels(layer: Module | Tensor | Array, *, limit: int = 32) -> Figure:
     axes = figure.subplots()
     cut = f", the first {limit} maps each way" * (shown.size < w.size)
     tiles = shown.reshape(-1, *w.shape[2:])
-    _mosaic(axes, tiles, shown.shape[1] if len(shown) > 1 else 8, f"{name}  {dimensions(w.shape)}{cut}")
+    _mosaic(axes, tiles, shown.shape[1] if len(shown) > 1 else 8, f"{name} kernels  {w.shape}{cut}".strip())
     if len(shown) > 1:
         axes.set(xlabel="output map", ylabel="input map")
     return figure
@@ -205,16 +206,14 @@ def _mosaic(axes: Any, tiles: Array, columns: int, title: str) -> None:
     bar.ax.tick_params(labelsize=8)
 
 
-def _figure(width: float, height: float, layout: str | None = "constrained") -> Figure:
-    return _figure_class()(figsize=(width, height), layout=layout)
-
-
-@cache
-def _figure_class() -> Any:
+def _figure(width: float, height: float, layout: Any = "constrained") -> Figure:
     from matplotlib.figure import Figure
 
-    def as_png(figure: Figure) -> bytes:
-        figure.savefig(buffer := BytesIO(), format="png")
-        return buffer.getvalue()
+    figure = Figure(figsize=(width, height), layout=layout)
+    vars(figure)["_repr_png_"] = partial(_as_png, figure)  # a notebook shows a bare Figure only once pyplot has run
+    return figure
 
-    return type("Figure", (Figure,), {"_repr_png_": as_png})
+
+def _as_png(figure: Figure) -> bytes:
+    figure.savefig(buffer := BytesIO(), format="png")
+    return buffer.getvalue()

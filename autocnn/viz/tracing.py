@@ -4,12 +4,13 @@ import html
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from ..autograd import Tensor
 from ..nn import Module
-from .diagram import MAX_NODES, draw
+from .diagram import draw
 from .drawing import PICTURES, Drawing, write
-from .folding import fold
+from .folding import MAX_NODES, fold
 from .page import MAX_BYTES, build_page
 from .record import Record, Step
 from .replay import replay_in_full
@@ -24,24 +25,25 @@ class Trace:
         self._record, self.title = record, title
         self.steps: list[Step] = record.steps
 
-    def graph(self) -> Drawing:
+    def graph(self, *, depth: int | None = None, max_nodes: int = MAX_NODES) -> Drawing:
         """What `ac.viz.graph` draws, without a second pass."""
-        return draw(self._record, fold(self._record, None, MAX_NODES))
+        return draw(self._record, fold(self._record, depth, max_nodes))
 
-    def html(self, samples: Sequence[int] | None = None, max_bytes: int = MAX_BYTES) -> str:
+    def html(
+        self, *, samples: Sequence[int] | None = None, max_bytes: int = MAX_BYTES, depth: int | None = None
+    ) -> str:
         """The step-through page. It holds the given `samples` of the batch, or as many as fit in `max_bytes`."""
-        return build_page(self._record, self.title, samples, max_bytes)
+        return build_page(self._record, self.title, samples, max_bytes, depth)
 
-    def save(
-        self, path: str | PathLike[str], *, samples: Sequence[int] | None = None, max_bytes: int = MAX_BYTES
-    ) -> Path:
-        """Write the page as .html, or the graph as .svg, .png, .pdf or .dot."""
+    def save(self, path: str | PathLike[str], **options: Any) -> Path:
+        """Write the page as .html, with the options of `html`, or `graph` as .svg, .png, .pdf or .dot, with its own."""
         path = Path(path)
         suffix = check_format(path)
-        if suffix in PICTURES:
-            write(path, self.graph().pipe(suffix[1:]))
+        if suffix == ".html":
+            write(path, self.html(**options).encode())
         else:
-            write(path, (self.html(samples, max_bytes) if suffix == ".html" else self.graph().source).encode())
+            drawing = self.graph(**options)
+            write(path, drawing.pipe(suffix[1:]) if suffix in PICTURES else drawing.source.encode())
         return path
 
     def __len__(self) -> int:

@@ -19,7 +19,7 @@ _MAX_NODES = 120  # more than a still picture takes, since the page scrolls to t
 _SCRIPTS = "arrays.js", "heatmap.js", "views.js", "windows.js", "main.js"
 
 
-def build_page(record: Record, title: str, samples: Sequence[int] | None, max_bytes: int) -> str:
+def build_page(record: Record, title: str, samples: Sequence[int] | None, max_bytes: int, depth: int | None) -> str:
     steps, inputs = len(record.steps), sum(len(step.uses) for step in record.steps)
     if not steps:
         raise ValueError("this tensor is a leaf, so its backward pass has no steps to show")
@@ -28,7 +28,7 @@ def build_page(record: Record, title: str, samples: Sequence[int] | None, max_by
             f"this backward pass has {steps:,} steps with {inputs:,} inputs, and a page holds at most {MAX_STEPS:,} "
             f"with {MAX_INPUTS:,}; save it as .svg for the folded graph, or trace a smaller part"
         )
-    boxes = fold(record, None, _MAX_NODES)
+    boxes = fold(record, depth, _MAX_NODES)
     svg = draw(record, boxes, brief=True).pipe("svg", encoding="utf-8")
     svg = re.sub(r"<!--.*?-->|<title>.*?</title>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
     packer = Packer(record, samples)

@@ -82,8 +82,8 @@ function format(number, digits = 4) {
 
 /** A number in about four characters, for a small cell of a map whose largest is `peak`. */
 function abbreviate(number, peak) {
-  if (!Number.isFinite(number) || number === 0 || peak < 0.03) return format(number, 1);
-  return peak >= 10 ? format(number, 2) : number.toFixed(2).replace(/^(-?)0/, "$1").replace("-", "−");
+  if (!Number.isFinite(number) || number === 0 || peak < 0.01) return format(number, 1);
+  return peak >= 10 ? format(number, 2) : number.toFixed(peak < 0.1 ? 3 : 2).replace(/^(-?)0/, "$1").replace("-", "−");
 }
 
 const subscript = (index) => (index.length ? `[${index.join(", ")}]` : "");

@@ -110,7 +110,7 @@ class Heatmap {
   }
 
   writeNumbers(pen, pixels, across, down) {
-    const digits = across >= 100 ? 5 : across >= 60 ? 3 : 2;
+    const digits = across >= 100 ? 5 : across >= 76 ? 3 : 2;
     const size = Math.min(down * 0.8, across / (digits + 1.4), across / 10 + 8);
     Object.assign(pen, { font: `${size}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle" });
     forCells(this.plane, (row, column) => {

@@ -29,7 +29,7 @@ function show() {
   tip.hidden = true;
   mechanism.replaceChildren();
   flow.classList.toggle("compact", "window" in step);
-  flow.classList.toggle("crowded", step.inputs.length > 2 || step.inputs.some((input) => input.received > 1));
+  flow.classList.toggle("crowded", step.inputs.length > 2 || step.inputs.some((input) => input.expected > 1));
   const maps = showFlow(flow, step, picked);
   (MECHANISMS[step.view] ?? showOneCell)(mechanism, step, picked, maps, show);
   redraw();
@@ -124,9 +124,12 @@ svg.onclick = (event) => {
 // The graph shrinks to fit its pane only while it stays legible; after that the pane scrolls.
 const naturalWidth = svg.viewBox.baseVal.width;
 svg.style.width = `clamp(${naturalWidth / 21}rem, 100%, ${naturalWidth / 12}rem)`;
-if (PACK.samples.length < PACK.batch) {
-  byId("held").textContent = `The page holds ${PACK.samples.length} of the ${PACK.batch} samples; a weight's gradient sums them all.`;
-}
+const limits = [
+  PACK.samples.length < PACK.batch && `${PACK.samples.length} of the ${PACK.batch} samples (a weight's gradient sums them all)`,
+  PACK.arrays.some(({ kept, shape, batched }) => kept.some((size, axis) => size < shape[axis] && (axis || !batched))) &&
+    "the first channels, rows and columns of large tensors",
+].filter(Boolean);
+byId("held").textContent = limits.length ? `The page holds ${limits.join(" and ")}.` : "";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.onchange = () => setTheme(prefersDark.matches);
 byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");

@@ -1,0 +1,92 @@
+"""Each plot holds the numbers that it claims to."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import autocnn as ac
+import autocnn.nn.functional as F
+from autocnn import nn
+
+
+def tiles_of(axes):
+    return set(axes.images[0].get_array().compressed().tolist())
+
+
+def test_history():
+    history = {"loss": [3, 2, 1], "val_loss": [4, None, 2], "accuracy": [0.1, 0.5, 0.9], "val_accuracy": []}
+    figure = ac.viz.plot_history(history)
+    assert [axes.get_title() for axes in figure.axes] == ["Loss", "Accuracy"]
+    np.testing.assert_array_equal(figure.axes[0].lines[1].get_xydata(), [[1, 4], [2, np.nan], [3, 2]])
+    assert pickle.loads(pickle.dumps(figure))._repr_png_().startswith(b"\x89PNG")
+    assert len(ac.viz.plot_history({"loss": []}).axes) == 1
+
+
+def test_kernels(net):
+    model = net[0]
+    weight = model.conv.weight.numpy()
+    for source in model, model.conv, model.conv.weight, weight:
+        assert tiles_of(ac.viz.plot_kernels(source).axes[0]) == set(weight.ravel().tolist())
+    assert tiles_of(ac.viz.plot_kernels(model, limit=1).axes[0]) == set(weight[0, 0].ravel().tolist())
+
+
+def test_kernels_behind_a_table_are_shown_in_their_places():
+    conv = nn.Conv2d(2, 2, 3, table=[(0,), (0, 1)])
+    assert tiles_of(ac.viz.plot_kernels(conv).axes[0]) == {0, *conv.weight.numpy().ravel().tolist()}
+
+
+def test_feature_maps(net):
+    model, x, _ = net
+    figure = ac.viz.plot_feature_maps(model, x, "tanh", sample=1)
+    assert tiles_of(figure.axes[0]) == set(ac.tanh(model.conv(x[1:2])).numpy().ravel().tolist())
+    titles = [axes.get_title("left").split()[0] for axes in ac.viz.plot_feature_maps(model, x[0]).axes]
+    assert titles[:4] == ["input", "conv", "tanh", "max"]
+
+
+def test_saliency_of_a_linear_model_is_the_row_of_its_class():
+    model, x = nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(12, 5)), ac.randn(4, 3, 2, 2)
+    rows, predicted = model[2].weight.numpy().reshape(5, 3, 2, 2), model[2](x.flatten(1)).numpy().argmax(axis=1)
+    with ac.no_grad():
+        np.testing.assert_allclose(ac.viz.saliency(model, x), rows[predicted])
+    np.testing.assert_allclose(ac.viz.saliency(model, x[0], 3), rows[3])
+    figure = ac.viz.plot_saliency(model, x, [4, 0, 1, 2], limit=2)
+    np.testing.assert_allclose(figure.axes[2].images[0].get_array(), np.abs(rows[4]).max(axis=0))
+
+
+def test_gradient_flow(net):
+    model, x, y = net
+    loss = F.cross_entropy(model(x), y)
+    axes = ac.viz.plot_gradient_flow(loss, model).axes[0]
+    loss.backward()
+    bars = zip(axes.get_yticklabels(), axes.collections[0].get_segments())
+    expected = {name: np.linalg.norm(p.grad.numpy()) for name, p in model.named_parameters()}
+    assert {label.get_text(): bar[1, 0] for label, bar in bars} == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_names_are_not_mathtext_and_broken_numbers_are_flagged():
+    name = r"$\nonsense{$"
+    model = nn.Sequential({name: nn.Conv2d(1, 1, 1)})
+    x = np.full((1, 1, 2, 2), np.nan, np.float32)
+    flow, maps = ac.viz.plot_gradient_flow(model(x).sum(), model), ac.viz.plot_feature_maps(model, x, name)
+    assert [text.get_text() for text in flow.axes[0].texts] == [" non-finite"]
+    assert maps.axes[0].get_title("left") == f"{name} Conv2d  (1, 2, 2)  (4 not finite)"
+    for figure in flow, maps, ac.viz.plot_kernels(model):
+        assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_mistakes_name_their_cause(net):
+    model, x, _ = net
+    for call, message in [
+        (lambda: ac.viz.plot_history({"acc": [1]}), '"loss"'),
+        (lambda: ac.viz.plot_kernels(model.dense), "no convolution"),
+        (lambda: ac.viz.plot_kernels(model.dense.weight), r"not \(4, 12\)"),
+        (lambda: ac.viz.plot_kernels(model, limit=0), "at least 1"),
+        (lambda: ac.viz.plot_feature_maps(model, x, "conv9"), "no layer 'conv9'"),
+        (lambda: ac.viz.plot_feature_maps(model, x, "dense"), "gave maps"),
+        (lambda: ac.viz.saliency(model, x, -1), "between 0 and 3"),
+        (lambda: ac.viz.saliency(model, x, [0, 1]), "each of the 3"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
