@@ -46,6 +46,9 @@ class AllReduce(Constant):
             result += old
         return tuple(result.astype(part.dtype, copy=False) for result, part in zip(results, parts))
 
+    def rehearse(self, kernels: Kernels, labels: Array, *arrays: Array) -> tuple[Array, ...]:
+        return *arrays[: self.summed], *arrays[self.summed + 1 :: 2]
+
 
 def _laid_out_like(array: Array, flat: Array) -> Array:
     if array.ndim < 2:
@@ -66,6 +69,9 @@ class AllGather(Op):
     def forward(self, kernels: Kernels, rows: Array) -> Array:
         share = self.world.share(self.count)
         return np.concatenate(self.world.gather(rows[: share.stop - share.start]))
+
+    def rehearse(self, kernels: Kernels, rows: Array) -> Array:
+        return np.resize(rows, (self.count, *rows.shape[1:]))
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         share = self.world.share(self.count)

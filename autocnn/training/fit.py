@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from hashlib import sha256
-from importlib.util import find_spec
 from math import prod
 from typing import Any
 
@@ -96,11 +95,7 @@ def fit(
         chunk_size = _chunk_size(chunk_size, train, batch_size, whole_set, batch_norm, world)
         batches = Batches(train, batch_size, sampling, chunk_size, augment, world, batch_norm and batch_size > 1)
         replayable = not getattr(optimizer, "needs_closure", False) and chunk_size is None
-        compiled = replayable and (
-            find_spec("autocnn.compiler") is not None and safe_to_compile(gradient, optimizer)
-            if compile is None
-            else compile
-        )
+        compiled = replayable and (safe_to_compile(gradient, optimizer) if compile is None else compile)
         per_step = _steps_with_batches(scheduler, scheduler_interval, optimizer)
         job = {
             "data": _fingerprint(train),

@@ -94,7 +94,7 @@ class Gradient:
         return self.criterion.portion(y[self.world.share(len(y))], self.criterion.denominator(y))
 
     def _copy_statistics(self) -> list[Tensor]:
-        return [buffer * 1 for buffer in self._statistics]
+        return [buffer.detach() for buffer in self._statistics]
 
     def _combine(self, loss: Tensor, y: Tensor, portion: Callable[[Array], float], before: list[Tensor]) -> Tensor:
         """Add up the ranks' losses and gradients, and average what the pass did to their running statistics."""

@@ -1,10 +1,10 @@
 """One update as a function of a batch, compiled where that cannot change the answer."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 from ..autograd import Tensor, state
+from ..compiler import compile
 from ..nn import Module
 from ..nn.layers import _BatchNorm
 from ..nn.utils import clip_grad_norm_
@@ -43,7 +43,7 @@ def make_step(
 
     if getattr(optimizer, "needs_closure", False):
         return search
-    return import_module("autocnn.compiler").compile(step, exact_start=True) if compiled else step
+    return compile(step, exact_start=True) if compiled else step
 
 
 def safe_to_compile(gradient: Gradient, optimizer: Optimizer) -> bool:
