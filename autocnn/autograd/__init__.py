@@ -10,3 +10,10 @@ __all__ = [
     "backward", "enable_grad", "grad", "is_grad_enabled", "no_grad", "observe", "reverse_order", "set_grad_enabled",
     "state", "tensor",
 ]  # fmt: skip
+
+_IN_PYTORCH = {"Function": "ac.Op or ac.custom_op", "Variable": "ac.tensor", "functional": "ac.jvp or ac.jacobian"}
+
+
+def __getattr__(name: str) -> None:
+    advice = f"; use {_IN_PYTORCH[name]}" if name in _IN_PYTORCH else ""
+    raise AttributeError(f"module 'autocnn.autograd' has no attribute {name!r}{advice}")

@@ -106,6 +106,8 @@ def _run_hooks(owner: Any, dy: Tensor) -> Tensor:
 
 
 def _seed(output: Tensor, dy: Any) -> Tensor:
+    if not isinstance(output, Tensor):
+        raise TypeError(f"only a Tensor can be differentiated, not a {type(output).__name__}")
     if not output._requires_grad:
         raise RuntimeError(
             "this tensor does not require a gradient: it was made under no_grad, "
@@ -164,6 +166,8 @@ def grad(
         listed = isinstance(grad_outputs, list | tuple) and len(grad_outputs) == 1
         listed = listed and np.ndim(grad_outputs[0]) == outputs.ndim
         outputs, grad_outputs = [outputs], grad_outputs if listed else [grad_outputs]
+    elif isinstance(grad_outputs, Tensor | np.ndarray):
+        grad_outputs = [grad_outputs]
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     for position, t in enumerate(inputs):
         if not (isinstance(t, Tensor) and t._requires_grad):

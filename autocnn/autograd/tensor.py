@@ -27,7 +27,7 @@ class Tensor:
 
     def __init__(self, array: Array) -> None:
         """Take over `array` without copying it."""
-        self._array = array if type(array) is np.ndarray else _to_array(array, None)
+        self._array = array if type(array) is np.ndarray else _adopt(array)
         self._node: Node | None = None
         self._grad: Tensor | None = None
         self._hooks: list[Hook] | None = None
@@ -155,6 +155,15 @@ class Tensor:
 
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
         __pow__ = __matmul__ = __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __getitem__ = _operator
+
+
+def _adopt(data: Any) -> Array:
+    """NumPy gives a scalar where an array has no axes. Anything else comes from a user who thinks of PyTorch."""
+    if isinstance(data, np.generic):
+        return np.asarray(data)
+    if type(data) is int or (isinstance(data, Tensor) and data._requires_grad):
+        raise TypeError("Tensor(...) wraps an array; write ac.tensor(values), ac.zeros(shape) or t.clone()")
+    return _to_array(data, np.float32 if isinstance(data, list | tuple) else None)
 
 
 def _to_array(data: Any, dtype: Any) -> Array:

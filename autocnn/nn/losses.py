@@ -20,7 +20,7 @@ class Loss(Module):
             defaults["weight"] = options["weight"] = weight
         if unknown := options.keys() - defaults:
             raise TypeError(f"{type(self).__name__} has no option {', '.join(unknown)}")
-        self._options = tuple(defaults)
+        self._options, self.weight = tuple(defaults), None
         for name, value in (defaults | options).items():
             self.register_buffer(name, value) if name.endswith("weight") else setattr(self, name, value)
 

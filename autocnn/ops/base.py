@@ -45,17 +45,19 @@ def cast(x: Any, dtype: np.dtype) -> Tensor:
 
 def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
     """The operands as Tensors of one dtype. Scalars, lists and integers never widen a float."""
-    typed, loose, dtype = [], [], None
+    typed, loose, widest = [], [], None
     for x in operands:
         if x is None:
             raise TypeError("an operand is None; is it the .grad of a tensor that backward has not reached?")
-        if isinstance(x, Tensor) or (isinstance(x, np.ndarray) and x.ndim):
-            typed.append(x.dtype)
-            if x.dtype.kind == "f" and (dtype is None or x.dtype > dtype):
-                dtype = np.dtype(x.dtype.type)
+        array = x._array if isinstance(x, Tensor) else x
+        if isinstance(array, np.ndarray) and (array.ndim or array is not x):
+            typed.append(array.dtype)
+            rank = array.ndim > 0, array.itemsize  # a tensor without axes yields to one with them
+            if array.dtype.kind == "f" and (widest is None or rank > widest):
+                widest, dtype = rank, np.dtype(array.dtype.type)
         else:
             loose.append(x)
-    if dtype is None:
+    if widest is None:
         dtype = np.result_type(*typed, *(x if isinstance(x, int | float) else np.asarray(x) for x in loose))
         dtype = FLOAT32 if to_float or dtype.kind == "f" else dtype
     return [cast(x, dtype) for x in operands]

@@ -30,6 +30,9 @@ MISSING_FUNCTIONS = {
     "equal": "np.array_equal(a, b) for one answer, or a == b for one per entry",
     "sort": "ac.take_along_axis(t, t.argsort(axis), axis)",
     "einsum": "it with @, * and sum",
+    "is_tensor": "isinstance(x, ac.Tensor)",
+    "hstack": "np.hstack(tensors), which is recorded",
+    "vstack": "np.vstack(tensors), which is recorded",
     "onnx": "ac.export_onnx(model, example, path)",
 }
 

@@ -87,6 +87,14 @@ def _scaled(other: Any, alpha: float) -> Any:
     return other if alpha == 1 else alpha * (other if isinstance(other, int | float) else as_tensor(other))
 
 
+def add_scaled(t: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
+    return t + _scaled(other, alpha)
+
+
+def subtract_scaled(t: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
+    return t - _scaled(other, alpha)
+
+
 def _with_item(t: Tensor, key: Any, value: Any) -> Tensor:
     values = t.numpy()
     parts = key if isinstance(key, tuple) else (key,)
@@ -105,8 +113,8 @@ METHODS: dict[str, Any] = {
     "zero_": _method(lambda t: 0),
     "fill_": _method(lambda t, value: value),
     "copy_": _method(lambda t, source: source),
-    "add_": _arithmetic(lambda t, other, *, alpha=1: t + _scaled(other, alpha)),
-    "sub_": _arithmetic(lambda t, other, *, alpha=1: t - _scaled(other, alpha)),
+    "add_": _arithmetic(add_scaled),
+    "sub_": _arithmetic(subtract_scaled),
     "mul_": _arithmetic(multiply),
     "div_": _arithmetic(divide),
     "addcmul_": _arithmetic(lambda t, a, b, *, value=1: t + _scaled(multiply(a, b), value)),

@@ -93,7 +93,7 @@ _COMPARISONS = {
 }  # fmt: skip
 _NAMESAKES = {
     activation: "tanh sigmoid relu softmax log_softmax",
-    elementwise: "add exp log log1p log2 log10 sqrt square sin cos sign floor ceil round clip isnan isinf isfinite",
+    elementwise: "exp log log1p log2 log10 sqrt square sin cos sign floor ceil round clip isnan isinf isfinite",
     matmul: "matmul dot",
     reduce: "sum cumsum mean var std norm logsumexp max min amax amin argmax argmin argsort topk any all",
     shape: "astype flatten squeeze swapaxes moveaxis broadcast_to flip roll chunk",
@@ -159,7 +159,8 @@ _METHODS: dict[str, Any] = {
     "bmm": matmul.matmul,
     "t": lambda t: t if t.ndim < 2 else shape.transpose(t, (1, 0)),
     "clamp": elementwise.clip,
-    "sub": elementwise.subtract,
+    "add": inplace.add_scaled,
+    "sub": inplace.subtract_scaled,
     "mul": elementwise.multiply,
     "div": elementwise.divide,
     "pow": elementwise.power,

@@ -15,7 +15,7 @@ np.power(x, 2) + np.negative(x) + (+x)
 np.maximum(x, 0) + np.minimum(a, x)
 np.remainder(x, 0.7) + 5 % (x * x + 1)
 np.clip(x, -0.5, 0.5) + np.clip(x, None, 0) + np.clip(x, a_min=0, a_max=None) + np.clip(x, min=a) + x.clip(0, 1)
-np.round(x, 1) + x.round(2) + np.rint(x) + np.floor(x) + np.sign(x)
+np.round(x * 50, -1) + np.round(x, 1) + x.round(2) + np.rint(x) + np.floor(x) + np.sign(x)
 np.where(x > 0, x, a)
 a @ x.T
 np.matmul(x, a.T)

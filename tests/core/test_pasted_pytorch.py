@@ -128,6 +128,13 @@ x * True
 x * (x > 0)
 ~(x > 0) | (y > 0) & (x < y)
 x.double() + y
+x * labels[1].double() + v[0].double()
+x.sum() * v[0].double()
+labels * v[0].double()
+x.add(y, alpha=2).sub(1, alpha=0.5)
+torch.Tensor([1, 2])
+torch.autograd.grad([x * y], x, torch.ones(3, 4), create_graph=True)
+nn.CrossEntropyLoss().weight is None
 x.to(torch.float64).to("cpu")
 x.to(device="cpu", dtype=torch.double)
 x.to(labels)
@@ -275,6 +282,9 @@ REFUSED = {
     "x.nonzero()": "argwhere",
     "torch.equal(x, y)": "array_equal",
     "torch.FloatTensor([1])": "ac.tensor",
+    "torch.Tensor(3)": "ac.zeros",
+    "torch.Tensor(x)": "clone",
+    "torch.autograd.Function": "ac.Op",
     "torch.device('cpu')": '"cpu"',
     "torch.cuda.is_available()": '"cpu"',
     "torch.utils.data": "DataLoader",

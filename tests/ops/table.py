@@ -220,12 +220,9 @@ ROWS = [
     Row("T.minimum(x, y)", two()),
     Row("T.clip(x, y - 0.5, y + 0.5)", two()),
     Row("T.where(x > y, x * x, y)", two(), bad={"T.where(z(2) > 0, z(3), 0)": UNBROADCASTABLE}),
-    *(
-        Row(f"T.{name}(x)", one(), bad={f"T.{name}('1')": "real numbers"})
-        for name in ["exp", "sin", "cos", "abs", "square"]
-    ),
+    *(Row(f"T.{name}(x)", one(), bad={f"T.{name}('1')": "real numbers"}) for name in ["exp", "sin", "cos", "abs"]),
     *(Row(f"T.{name}(x)", one("positive")) for name in ["log", "log1p", "log2", "log10", "sqrt"]),
-    *(Row(f"x * T.{name}(x)", one()) for name in ["sign", "floor", "ceil", "round"]),
+    *(Row(f"x * T.{name}(x)", one()) for name in ["sign", "floor", "ceil", "round", "square"]),
     *(Row(f"F.{name}(x)", one(), samples=8) for name in ["tanh", "sigmoid", "relu"]),
     Row("F.leaky_relu(x, 0.2)", one(), bad={"F.leaky_relu(z(2), inplace=True)": "x = F.leaky_relu"}),
     Row("F.softmax(x, axis)", along, bad={"F.softmax(z(2, 2, 2))": "dim=1", "F.softmax(z(2), 1)": "axis 1"}),
