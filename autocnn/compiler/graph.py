@@ -10,15 +10,13 @@ from ..autograd import Op, Tensor
 from ..kernels.types import Array, Shape
 from ..ops.creation import Source
 
-BUILT_IN = Source.__module__.rpartition(".")[0]
-
 
 class CompileError(RuntimeError):
     """The step does something that a replay would get wrong."""
 
 
 class Instruction(NamedTuple):
-    op: Op
+    op: Any  # an Op
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
 
@@ -30,7 +28,8 @@ class Slot(NamedTuple):
 
 
 def is_users(op: Op) -> bool:
-    return not type(op).__module__.startswith(BUILT_IN) or type(op).__module__.endswith(".custom")
+    module = type(op).__module__
+    return not module.startswith(("autocnn.ops.", "autocnn.compiler.")) or module == "autocnn.ops.custom"
 
 
 def has_effects(op: Op) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..autograd import Op
 from ..kernels import cpu, reference, threads
+from ..kernels.cpu.buffers import CHANNELS_LAST
 from ..kernels.types import Array
 from ..ops.indexing import Index
 from ..ops.shape import Broadcast
@@ -30,9 +31,10 @@ def is_native(graph: Graph, instruction: Instruction) -> bool:
         return False
     if type(op) is Index and len(inputs) > 1:
         return False
-    planner, kinds = cpu.Planner(1), [graph.kinds[value] for value in inputs]
+    kinds = [graph.kinds[value] for value in inputs]
+    buffers = [cpu.Buffer.new(shape, CHANNELS_LAST if len(shape) == 4 else None, dtype) for shape, dtype in kinds]
     try:
-        result = _plan(planner, op, [cpu.Buffer.new(shape, dtype=dtype) for shape, dtype in kinds])
+        result = _plan(cpu.Planner(1), op, buffers)
     except (cpu.Unsupported, TypeError, AttributeError):
         return False
     first = result[0] if type(result) is tuple else result

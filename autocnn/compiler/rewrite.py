@@ -1,12 +1,17 @@
 """Rules that make a recorded step cheaper. They know ops by their meaning and define no derivative of their own."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..kernels import reference
+from ..kernels.geometry import Window
+from ..kernels.types import Array, Kernels
 from ..ops.activation import ReLU, ReLUGrad, Sigmoid, SigmoidGrad, Tanh, TanhGrad
+from ..ops.base import Constant
+from ..ops.conv import Conv2d, ConvTranspose2d, ConvWeightGrad
 from ..ops.loss import BinaryCrossEntropy, ClassTargets
 from ..ops.pool import MaxPool2d, MaxPoolScatter
 from ..ops.reduce import Sum
@@ -14,13 +19,16 @@ from ..ops.shape import Cast, Detach
 from .graph import Graph, Instruction, has_effects
 
 _MONOTONE = {ReLU: ReLUGrad, Tanh: TanhGrad, Sigmoid: SigmoidGrad}
+_READS_DY = (ConvTranspose2d, 0, 1), (ConvWeightGrad, 1, 1)
 _CHECKS = ClassTargets, BinaryCrossEntropy  # they raise on bad values, which is worth running them for
 
 
 def simplified(recorded: Graph) -> Graph:
     graph = replace(recorded, kinds=list(recorded.kinds), constants=dict(recorded.constants))
-    for rule in _drop_copies, _fold_constants, _drop_dead, _pool_before_activation, _sum_before_scatter, _drop_dead:
+    rules = _drop_copies, _fold_constants, _pool_before_activation, _sum_before_scatter, _skip_unpooled, _skip_losers
+    for rule in rules:
         rule(graph)
+        _drop_dead(graph)
     return graph
 
 
@@ -89,6 +97,61 @@ def _sum_before_scatter(graph: Graph) -> None:
         maker = makers.get(inputs[0]) if type(op) is Sum and {2, 3} <= set(op.axes) else None
         if maker and type(maker.op) is MaxPoolScatter:
             return [Instruction(op, maker.inputs[:1], outputs)]
+        return None
+
+    _rewrite(graph, rule)
+
+
+def _skip_unpooled(graph: Graph) -> None:
+    """A pool may leave out a map's last row or column; then no direction of the convolution before it needs them."""
+    makers, visible, cropped = _makers(graph), set(graph.visible()), {}
+    readers = defaultdict(list)
+    for instruction in graph.instructions:
+        for value in instruction.inputs:
+            readers[value].append(instruction)
+    for value, maker in makers.items():
+        if type(maker.op) is MaxPoolScatter:
+            pool, convolutions = maker, readers[value]
+            # Only as the gradient of a convolution's output.
+            fits = all((type(op), ins.index(value), ins.count(value)) in _READS_DY for op, ins, _ in convolutions)
+        elif type(maker.op) is Conv2d and len(readers[value]) == 1:
+            pool, convolutions = readers[value][0], [maker]
+            fits = type(pool.op) is MaxPool2d
+        else:
+            continue
+        if fits and value not in visible:
+            window = pool.op.window
+            rows, columns = map(min, window.input, (size - skip for size, skip in zip(window.reach, window.padding)))
+            graph.kinds[value] = (*graph.kinds[value][0][:2], rows, columns), graph.kinds[value][1]
+            cropped[pool.outputs] = replace(pool.op, window=window._replace(input=(rows, columns)))
+            for op, _, outputs in convolutions:
+                cropped[outputs] = replace(op, window=op.window._replace(output=(rows, columns)))
+    _rewrite(graph, lambda old: [old._replace(op=cropped.get(old.outputs, old.op))])
+
+
+@dataclass(frozen=True, slots=True)
+class PooledWeightGrad(Constant):
+    """ConvWeightGrad of a MaxPoolScatter, as one op."""
+
+    window: Window
+    pool: Window
+
+    def forward(self, kernels: Kernels, x: Array, dy: Array, winners: Array) -> Array:
+        return kernels.pooled_weight_grad(self.window, self.pool, x, dy, winners)
+
+
+def _skip_losers(graph: Graph) -> None:
+    """Behind a max pool most of a convolution's dy is zero, and its weight's gradient need only visit the winners."""
+    makers = _makers(graph)
+
+    def rule(instruction: Instruction) -> list[Instruction] | None:
+        op, inputs, outputs = instruction
+        maker = makers.get(inputs[1]) if type(op) is ConvWeightGrad and op.groups == 1 else None
+        if maker and type(maker.op) is MaxPoolScatter and graph.kinds[outputs[0]][1] == np.float32:
+            from ..kernels.cpu import skips_losers
+
+            if skips_losers(op.window, maker.op.window, graph.kinds[inputs[0]][0][0], *graph.kinds[outputs[0]][0][:2]):
+                return [Instruction(PooledWeightGrad(op.window, maker.op.window), (inputs[0], *maker.inputs), outputs)]
         return None
 
     _rewrite(graph, rule)

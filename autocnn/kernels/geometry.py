@@ -19,13 +19,19 @@ class Window(NamedTuple):
     output: Pair
 
     @property
-    def padded(self) -> Pair:
-        """The size of the input with all the padding that a window reaches."""
+    def reach(self) -> Pair:
+        """How far into the padded map the windows go."""
         rows, columns = (
-            max((out - 1) * stride + (size - 1) * dilation + 1, extent + padding)
-            for size, stride, padding, dilation, extent, out in zip(*self)
+            (out - 1) * stride + (size - 1) * dilation + 1
+            for size, stride, dilation, out in zip(self.size, self.stride, self.dilation, self.output)
         )
         return rows, columns
+
+    @property
+    def padded(self) -> Pair:
+        """The size of the input with all the padding that a window reaches."""
+        (rows, columns), (top, left), (height, width) = self.reach, self.padding, self.input
+        return max(rows, top + height), max(columns, left + width)
 
     @property
     def interior(self) -> tuple[Any, slice, slice]:

@@ -180,3 +180,28 @@ def test_winograd_hides_no_non_finite_value(value):
     x[1, 5, 7, 8] = value
     assert cpu.winograd.pays(window, 4, 32, 32)
     assert not np.isfinite(tuned("conv2d", 2, window, 1, x, w)[0][1, :, 6:9, 7:10]).any()
+
+
+@examples
+@given(st.data(), pairs(6, 30), st.sampled_from([3, 5]), pairs(0, 2), st.integers(1, 8), channels, threads)
+def test_weight_gradient_behind_a_pool(data, extent, size, padding, inputs, outputs, count):
+    window, samples = slide(extent, size, 1, padding, 1), data.draw(st.integers(1, 9))
+    pool = slide(window.output, 2, 2, 0, 1)
+    _, winners = tuned("max_pool", 1, pool, array(data.draw, samples, outputs, *window.output))
+    x, dy = array(data.draw, samples, inputs, *extent), array(data.draw, *winners.shape)
+    check("pooled_weight_grad", count, window, pool, x, dy, winners)
+
+
+@examples
+@given(st.data(), pairs(12, 34), pairs(1, 5), pairs(1, 2), pairs(0, 2), st.integers(1, 6), st.integers(1, 16))
+def test_few_output_channels(data, extent, size, stride, padding, inputs, outputs):
+    check_convolution(data.draw, slide(extent, size, stride, padding, 1), 1, 6, inputs, outputs)
+
+
+@pytest.mark.parametrize("shape", [(64, 32, 32, 32), (3, 64, 90, 90), (1, 256, 14, 14)])
+def test_maps_larger_than_the_cache(shape):
+    x, window = rng.standard_normal(shape, np.float32) + 1, slide(shape[2:], 3, 1, 1, 1)
+    w = rng.standard_normal((shape[1], shape[1], 3, 3), np.float32)
+    check("conv2d", 2, window, 1, x, w)
+    check("conv2d_input_grad", 2, window, 1, x, w)
+    check("conv2d_weight_grad", 2, window, 1, x, x - 1)

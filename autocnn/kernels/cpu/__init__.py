@@ -9,7 +9,15 @@ from typing import Any
 
 from .buffers import FLOAT32, Buffer, Unsupported
 from .channels import batch_norm, batch_norm_grad, normalize, total
-from .conv import conv2d, conv2d_input_grad, conv2d_weight_grad, sum_pool, sum_pool_spread
+from .conv import (
+    conv2d,
+    conv2d_input_grad,
+    conv2d_weight_grad,
+    pooled_weight_grad,
+    skips_losers,
+    sum_pool,
+    sum_pool_spread,
+)
 from .elementwise import (
     add,
     multiply,
@@ -32,7 +40,7 @@ from .update import adam_step, sgd_step
 from .workers import MOST_THREADS
 
 # The positions of arrays that are not float32. The other kernels here check their own.
-_OTHER_DTYPES = {"max_pool_scatter": {1}, "class_targets": {0}}
+_OTHER_DTYPES = {"max_pool_scatter": {1}, "pooled_weight_grad": {2}, "class_targets": {0}}
 _CHECK_THEIR_OWN = {"add", "sgd_step", "adam_step"}
 
 

@@ -1,15 +1,18 @@
 """Convolution and mean pooling, each direction one contraction of a view of the windows."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from ..geometry import Window
+from ..geometry import Pair, Window
 from . import winograd
-from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
+from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last, dense, padded, windows
 from .plan import Plan, Task
-from .products import contract, cycles, summed_over_tasks
+from .products import contract, cycles, offsets, summed_over_tasks
+from .routines import pooling
+from .routines.vectors import LANES
 
 
 def _by_group(t: Buffer, groups: int, axes: tuple[int, ...]) -> Buffer:
@@ -27,7 +30,7 @@ def _readable(plan: Plan, x: Buffer, window: Window, depthwise: bool) -> Buffer:
     return padded(plan, x, window, (0, 1, 2, 3) if planes else CHANNELS_LAST)
 
 
-def _schedule(w: Buffer, window: Window, *maps: Buffer) -> dict[str, object]:
+def _schedule(w: Buffer, window: Window, *maps: Buffer) -> dict[str, Any]:
     """Samples go through a sweep a few at a time, unless the weights outweigh them: then threads share those."""
     if w.size > sum(t.size for t in maps) and w.size > 1 << 16:
         return {"reads": (w, *maps)}
@@ -56,11 +59,49 @@ def _forward(
     return y
 
 
+def _widened(window: Window, outputs: int, groups: int) -> tuple[int, Window]:
+    """Few output channels leave lanes idle, so several neighbouring pixels are computed as one, by a wider kernel.
+
+    Returns how many, and that kernel's window.
+    """
+    (rows, columns), (down, across) = window.size, window.stride
+
+    def cost(pixels: int) -> float:
+        vectors = -(-pixels * outputs // LANES)
+        return (columns + (pixels - 1) * across) * max(vectors, 1.7) / pixels  # one vector waits for its loads
+
+    possible = groups == 1 and window.dilation[1] == 1 and outputs <= LANES
+    pixels = min((p for p in range(1, 9 if possible else 2) if window.output[1] % p == 0), key=cost)
+    return pixels, window._replace(
+        size=(rows, columns + (pixels - 1) * across),
+        stride=(down, across * pixels),
+        output=(window.output[0], window.output[1] // pixels),
+    )
+
+
+def _shifted_copies(wide: Buffer, pixels: int, window: Window) -> Buffer:
+    """Where each pixel's kernel lies in a widened one: (pixel, outputs, inputs, rows, columns)."""
+    copies = wide.divide(0, pixels)[..., : window.size[1]]
+    return copies.view(copies.shape, (copies.strides[0] + window.stride[1] * copies.strides[4], *copies.strides[1:]))
+
+
+def _regrouped(maps: Buffer, channels: int) -> Buffer:
+    """Channels-last maps with their rows cut into pixels of this many channels."""
+    return maps.transpose(CHANNELS_LAST).reshape(len(maps), maps.shape[2], -1, channels).transpose((0, 3, 1, 2))
+
+
 def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
     w, bias = dense(plan, w, KERNEL_ORDER, False), None if bias is None else dense(plan, bias)
     if groups == 1 and winograd.pays(window, len(x), *w.shape[:2]):
-        return winograd.correlate(plan, window, channels_last(plan, x), w, bias)
-    return _forward(plan, window, groups, x, w, bias, _is_depthwise(groups, x.shape[1], len(w)))
+        return winograd.correlate(plan, window, channels_last(plan, x), w, bias, window.output)
+    pixels, wide = _widened(window, len(w), groups)
+    if pixels == 1 or len(x) * prod(window.output) < 64 * pixels:
+        return _forward(plan, window, groups, x, w, bias, _is_depthwise(groups, x.shape[1], len(w)))
+    kernels = Buffer.new((pixels * len(w), w.shape[1], *wide.size), KERNEL_ORDER)
+    assign(plan, kernels, ZERO, False)
+    assign(plan, _shifted_copies(kernels, pixels, window), w, False)
+    bias = None if bias is None else dense(plan, bias.broadcast_to((pixels, len(w))), by_sample=False).reshape(-1)
+    return _regrouped(_forward(plan, wide, 1, x, kernels, bias, False), len(w))
 
 
 def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, lanewise: bool) -> Buffer:
@@ -97,12 +138,19 @@ def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, la
     return dx if window.padded == window.input else dense(plan, dx[window.interior], CHANNELS_LAST)
 
 
+def _reached(window: Window) -> Pair:
+    """How much of the input the windows read."""
+    rows, columns = (max(1, min(n, far - skip)) for n, far, skip in zip(window.input, window.reach, window.padding))
+    return rows, columns
+
+
 def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer) -> Buffer:
     if _is_depthwise(groups, groups * w.shape[1], len(w)):
         return _backward(plan, window, groups, dy, dense(plan, w, KERNEL_ORDER, False), True)
     if groups == 1 and winograd.pays(window, len(dy), *w.shape[:2], backward=True):
         rotated = dense(plan, w.transpose((1, 0, 2, 3)), KERNEL_ORDER, False)[..., ::-1, ::-1]
-        return winograd.correlate(plan, window.reversed, channels_last(plan, dy), rotated, None)
+        reached = window.reversed._replace(output=_reached(window))
+        return winograd.correlate(plan, reached, channels_last(plan, dy), rotated, None, window.input)
     return _backward(plan, window, groups, dy, dense(plan, w, (2, 0, 3, 1), False), False)
 
 
@@ -112,6 +160,21 @@ def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: B
     if groups == 1 and winograd.pays(window, len(x), *dw.shape[:2]):
         winograd.weight_grad(plan, window, channels_last(plan, x), dy, dw)
         return dw
+    pixels, wide = _widened(window, len(dw), groups)
+    if pixels == 1 or dy.size // len(dw) < 64 * pixels:
+        return _weight_grad(plan, window, groups, x, dy)
+    kernels = _weight_grad(plan, wide, 1, x, _regrouped(dy, pixels * len(dw)))
+    copies, ones = _shifted_copies(kernels, pixels, window), Buffer.holding(np.ones((1, pixels, len(dw))))
+
+    @plan.step(kernels.size, (kernels,), (dw,))
+    def _(task: Task) -> None:
+        contract(task, copies.transpose((3, 4, 2, 0, 1))[None], ones, dw.transpose(KERNEL_ORDER)[None], lanewise=True)
+
+    return dw
+
+
+def _weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer) -> Buffer:
+    dw = Buffer.new((dy.shape[1], x.shape[1] // groups, *window.size), KERNEL_ORDER)
     lanewise = _is_depthwise(groups, x.shape[1], len(dw))
     x, g = _readable(plan, x, window, lanewise), 1 if lanewise else groups
     work = cycles(dw.size // len(dw), dy.size // len(dw), len(dw) // g) * (2 if lanewise else groups)
@@ -134,6 +197,33 @@ def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: B
 
     finish(step)
     return dw
+
+
+def pooled_weight_grad(plan: Plan, window: Window, pool: Window, x: Buffer, dy: Buffer, winners: Buffer) -> Buffer:
+    """The weight's gradient from that of a max pool behind the convolution. See `skips_losers` for when."""
+    x, dy, size = _readable(plan, x, window, False), channels_last(plan, dy), window.size[0]
+    if not winners.is_dense(CHANNELS_LAST):
+        raise Unsupported
+    dw = Buffer.new((dy.shape[1], x.shape[1], size, size), KERNEL_ORDER)
+    partial, finish = summed_over_tasks(plan, dw)
+
+    @plan.step(cycles(dw.size // len(dw), 2 * dy.size // len(dw), len(dw)), (), (dw,), (x, dy, winners))
+    def step(task: Task, x: Buffer, dy: Buffer, winners: Buffer) -> None:
+        corners = offsets((len(x), *pool.output), (x.strides[0], 2 * x.strides[2], 2 * x.strides[3]))
+        part = task.part(len(corners))
+        grads = (t.view((), (), part.start * len(dw)) for t in (dy, winners))
+        source = x, corners[part], part.stop - part.start, *x.strides[2:], x.strides[1], x.shape[1]
+        task.call(pooling.pooled_weight_grad(size), partial(task), not task.first, *source, *grads, len(dw))
+
+    finish(step)
+    return dw
+
+
+def skips_losers(window: Window, pool: Window, samples: int, outputs: int, inputs: int) -> bool:
+    """Whether `pooled_weight_grad` takes this convolution and pool, and is quicker than scattering first."""
+    plain = pool.size == pool.stride == (2, 2) and pool.dilation == (1, 1) and pool.padded == pool.input
+    square = window.size in ((3, 3), (5, 5)) and window.stride == window.dilation == (1, 1)
+    return plain and square and inputs <= 8 and not winograd.pays(window, samples, outputs, inputs)
 
 
 def _constant_kernel(window: Window, channels: int, scale: float) -> Buffer:

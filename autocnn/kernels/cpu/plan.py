@@ -9,13 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from .buffers import Buffer, Memory
+from .routines import product
 
 CACHE = 512 << 10  # bytes that one step may expect to keep in a core's second-level cache
 LEAST_WORK = 12_000  # cycles; with less to do, a second thread costs more than it saves
+
+_NOTHING_QUEUED = Buffer.holding([0, product.STRETCHES, 0, 0], "int64")
 
 Call = tuple[int, tuple[Any, ...]]  # a routine's address, and its arguments
 
@@ -48,6 +51,8 @@ class Task:
     last: bool
     calls: list[Call]
     scratches: dict[Any, Buffer]
+    queue: Buffer  # of memory for the micro-kernel to fetch
+    idle_steps: int = 0  # of the micro-kernel in this turn, each a chance to fetch a cache line
 
     def call(self, routine: int, *arguments: Buffer | int | float | None) -> None:
         self.calls.append((routine, arguments))
@@ -165,18 +170,36 @@ def _sweeps(steps: list[Step]) -> list[list[Step]]:
             continue
         joins = sweep and not waits and _samples(step) == _samples(sweep[0])
         joins = joins and all(step.conflicts(other) <= _sliced(step) & _sliced(other) for other in sweep)
-        weights = sum(map(_weights, sweep)), _weights(step)
-        if not (joins and (sum(weights) < 1.5 * CACHE or min(weights) < CACHE // 32)):
-            groups += [sweep, *([other] for other in after)]
+        if not joins:
+            groups += [*_cut(sweep), *([other] for other in after)]
             sweep, after = [], []
         sweep.append(step)
-    return [group for group in (*groups, sweep, *([other] for other in after)) if group]
+    return [group for group in (*groups, *_cut(sweep), *([other] for other in after)) if group]
+
+
+def _cut(steps: list[Step]) -> list[list[Step]]:
+    """Start a new sweep where the weights outgrow the cache, at the point before it that the least data crosses."""
+
+    def crossing(cut: int) -> int:
+        written = set().union(*(step.writes & _sliced(step) for step in steps[:cut]))
+        return sum(memory.size for memory in written & set().union(*(step.reads for step in steps[cut:])))
+
+    held = heavy = 0  # the weights so far, and the last step with many
+    for position, step in enumerate(steps):
+        weights = _weights(step)
+        if weights > CACHE // 32:
+            if held > CACHE // 32 and held + weights > 1.5 * CACHE:
+                cut = min(range(heavy + 1, position + 1), key=crossing)
+                return [steps[:cut], *_cut(steps[cut:])]
+            heavy = position
+        held += weights
+    return [steps]
 
 
 def _shared(step: Step, tasks: int) -> Stage:
     step.tasks, stage = tasks, Stage([[] for _ in range(tasks)], [])
     for index, calls in enumerate(stage.tasks):
-        task = Task(index, (index, tasks), True, True, calls, {})
+        task = Task(index, (index, tasks), True, True, calls, {}, _NOTHING_QUEUED)
         step.body(task, *step.by_sample)
         stage.local.append({buffer.memory: (0, 0) for buffer in task.scratches.values()})
     return stage
@@ -194,18 +217,49 @@ def _sweep(steps: list[Step], tasks: int, inner: set[Memory]) -> Stage:
         most = max(turn.stop - turn.start for turn in turns)
         small = {memory: Memory(memory.size // samples * most) for memory in inner}
         scratches: list[dict[Any, Buffer]] = [{} for _ in steps]
+        visits: list[tuple[Task, list[Buffer]]] = []  # each with the memory that it is the first of its turn to touch
+        queue = Buffer.new((product.STRETCHES + 2 * len(set().union(*map(_sliced, steps))) + 2,), dtype="int64")
         for turn in turns:
+            touched = set(inner)
             for step, scratch in zip(steps, scratches):
                 views = [buffer[turn] for buffer in step.by_sample]
+                cold = {view.memory: view for view in views if view.memory in _sliced(step) - touched}
+                touched.update(cold)
                 for view, buffer in zip(views, step.by_sample):
                     if buffer.memory in inner:
                         view.memory, view.offset = small[buffer.memory], buffer.offset
                 step.tasks = tasks
-                step.body(Task(index, (0, 1), turn is turns[0], turn is turns[-1], calls, scratch), *views)
-        local: dict[Memory, tuple[int, int]] = {}
+                visits.append(
+                    (Task(index, (0, 1), turn is turns[0], turn is turns[-1], [], scratch, queue), [*cold.values()])
+                )
+                step.body(visits[-1][0], *views)
+        calls += _with_prefetches(visits, queue)
+        local: dict[Memory, tuple[int, int]] = {queue.memory: (0, len(steps))}
         for position, (step, scratch) in enumerate(zip(steps, scratches)):
             used = [small[b.memory] for b in step.by_sample if b.memory in inner] + [b.memory for b in scratch.values()]
             for memory in used:
                 local[memory] = local.get(memory, (position,))[0], position
         stage.local.append(local)
     return stage
+
+
+def _with_prefetches(visits: list[tuple[Task, list[Buffer]]], queue: Buffer) -> list[Call]:
+    """The calls in order, each run of arithmetic told to fetch what is first touched from then to the next such run."""
+    pieces: list[list[Call]] = []
+    coming: list[Buffer] = []
+    for task, cold in reversed(visits):
+        pieces.append(task.calls)
+        if task.idle_steps:
+            stretches = [(x, len(x) * x.strides[0] * x.dtype.itemsize) for x in coming if x.memory.size > CACHE]
+            ends = accumulate(size for _, size in stretches)
+            stretches = [stretch for stretch, end in zip(stretches, ends) if end <= CACHE][: len(queue) // 2 - 2]
+            total = sum(size for _, size in stretches)
+            pace = min(64, -(-total // task.idle_steps) + 1) if total else 0
+            stretches = stretches if pace else [(queue, 0)]
+            pieces.append([
+                (product.enqueue(), (queue, product.STRETCHES + 2 * n, start, size, pace))
+                for n, (start, size) in enumerate(stretches)
+            ])  # fmt: skip
+            coming = []
+        coming = cold + coming
+    return [call for piece in reversed(pieces) for call in piece]

@@ -19,15 +19,15 @@ _FIRST_LEVEL = 24 << 10  # bytes of `b` that stay in the first-level cache while
 
 
 @lru_cache(256)
-def _offsets(shape: Shape, strides: Shape) -> Buffer:
+def offsets(shape: Shape, strides: Shape) -> Buffer:
     table = np.zeros(1, np.int64)
     for size, stride in zip(shape, strides):
         table = np.add.outer(table, np.arange(size) * stride).ravel()
-    return Buffer.holding(table, np.int64)
+    return Buffer.holding(np.pad(table, (0, product.MOST_ROWS), "edge"), np.int64)[: len(table)]
 
 
 def tile_rows(vectors: int) -> int:
-    return min(8, (REGISTERS - vectors - 1) // vectors)
+    return min(product.MOST_ROWS, (REGISTERS - vectors - 1) // vectors)
 
 
 def cycles(rows: int, depth: int, columns: int) -> float:
@@ -52,8 +52,8 @@ def contract(
     "rows" (in multiples of `row_unit`), "depth", "any" of the result, or None where the caller has seen to it.
     """
     row_axes, depth_axes = slice(1, c.ndim - 1), slice(c.ndim - 1, a.ndim - lanewise)
-    a_rows, c_rows = (_offsets(c.shape[row_axes], t.strides[row_axes]) for t in (a, c))
-    a_depths, b_depths = (_offsets(b.shape[1:-1], steps) for steps in (a.strides[depth_axes], b.strides[1:-1]))
+    a_rows, c_rows = (offsets(c.shape[row_axes], t.strides[row_axes]) for t in (a, c))
+    a_depths, b_depths = (offsets(b.shape[1:-1], steps) for steps in (a.strides[depth_axes], b.strides[1:-1]))
     rows, depth, columns = slice(0, len(a_rows)), slice(0, len(a_depths)), slice(0, c.shape[-1])
     if share == "any" and len(a_rows) < c.shape[-1] >= 2 * LANES * task.share[1]:
         columns = task.part(c.shape[-1], LANES)
@@ -75,8 +75,9 @@ def contract(
                     product.product(tile, vectors, width % LANES > 0, lanewise),
                     *(left, a_rows[first:], a_depths[depth], b[..., panel], b_depths[depth], c[..., panel]),
                     *(c_rows[first:], None if bias is None else bias[..., panel], mode, height, deep, depth_block),
-                    *(width, *steps),
+                    *(width, *steps, task.queue),
                 )
+                task.idle_steps += len(c) * -(-height // tile) * deep
 
 
 def _panels(columns: slice, widest: int) -> list[slice]:

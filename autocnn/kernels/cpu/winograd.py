@@ -11,6 +11,7 @@ import numpy as np
 from ..geometry import Pair, Window
 from ..types import Shape
 from .buffers import CHANNELS_LAST, Buffer
+from .layout import ZERO, assign
 from .plan import CACHE, Plan, Task, blocks
 from .products import WIDEST, contract, cycles, summed_over_tasks
 from .routines.vectors import LANES
@@ -103,20 +104,24 @@ def _transform_kernels(task: Task, kind: int, w: Buffer, points: Buffer) -> None
 
 def _tiles_at_once(inputs: int, outputs: int) -> int:
     """As many as fit the cache; but enough to be worth reading weights that do not."""
-    fitting = CACHE // (4 * _POINTS * (inputs + outputs))
-    return max(fitting // 24 * 24, 24) if fitting >= 24 or inputs * outputs > 1 << 12 else 16
+    fitting = CACHE // 2 // (4 * _POINTS * (inputs + outputs))
+    return max(fitting // 8 * 8, 24 if inputs * outputs > 1 << 11 else 16)
 
 
-def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | None) -> Buffer:
+def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | None, extent: Pair) -> Buffer:
+    """Maps of size `extent`, which are zero beyond the window's output."""
     outputs, inputs = w.shape[:2]
-    y = Buffer.new((len(x), outputs, *window.output), CHANNELS_LAST)
+    y = Buffer.new((len(x), outputs, *extent), CHANNELS_LAST)
+    for rest in y[:, :, window.output[0] :], y[:, :, : window.output[0], window.output[1] :]:
+        if rest.size:
+            assign(plan, rest, ZERO)
     per_sample = _tiles_per_sample(window)
     total, at_once = len(x) * per_sample, _tiles_at_once(inputs, min(outputs, _PANEL))
     panels = list(blocks(slice(0, outputs), _PANEL, LANES))
     # Transformed kernels are four times the size: large ones, or ones read once, are made as they are needed.
-    streamed = inputs * outputs > 3 << 13 or total <= at_once * plan.threads
+    streamed = inputs * outputs > 16_000 or total <= at_once * plan.threads
     by_columns = streamed and total < 24 * plan.threads and outputs >= 2 * LANES * plan.threads
-    at_once = 96 if streamed else at_once
+    at_once = 48 if streamed else at_once
     kernels = [] if streamed else [_new_points(inputs, panel.stop - panel.start) for panel in panels]
     if kernels:
 

@@ -4,6 +4,7 @@ from math import prod
 
 from ..geometry import Window
 from ..types import Array
+from .pool import max_pool_scatter
 from .windows import fold, unfold
 
 
@@ -26,3 +27,8 @@ def conv2d_input_grad(window: Window, groups: int, dy: Array, w: Array) -> Array
 def conv2d_weight_grad(window: Window, groups: int, x: Array, dy: Array) -> Array:
     per_sample = _matrices(dy, groups) @ _matrices(unfold(x, window), groups).mT
     return per_sample.sum(axis=0).reshape(dy.shape[1], x.shape[1] // groups, *window.size)
+
+
+def pooled_weight_grad(window: Window, pool: Window, x: Array, dy: Array, winners: Array) -> Array:
+    """The weight's gradient, given that of a max pool behind the convolution."""
+    return conv2d_weight_grad(window, 1, x, max_pool_scatter(pool, dy, winners))

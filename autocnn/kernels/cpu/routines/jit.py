@@ -32,7 +32,7 @@ Bytes: TypeAlias = Any
 Real: TypeAlias = int  # the bits of a float64, for `vectors.real`
 _POINTERS = {"Floats": types.float32, "Doubles": types.float64, "Ints": types.int64}
 _POINTERS |= {"Int32s": types.int32, "Bytes": types.uint8}
-MOST_ARGUMENTS = 18
+MOST_ARGUMENTS = 19
 _ENTRY = "routine"
 
 

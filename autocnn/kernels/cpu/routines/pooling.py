@@ -6,7 +6,7 @@ from math import inf
 from typing import Any
 
 from .jit import Bytes, Floats, Ints, routine
-from .vectors import LANES, helper, load, select, splat, store
+from .vectors import LANES, helper, load, registers, select, splat, store
 
 
 @helper
@@ -65,5 +65,40 @@ def max_pool_scatter(side: int, overlapping: bool) -> Any:
                                 to = ((sample * height + row) * width + column) * channels + c
                                 value = select(winner == i * columns + j, grad, 0.0)
                                 store(dx, to, value + load(dx, to, lanes) if overlapping else value, lanes)
+
+    return loop
+
+
+@routine
+def pooled_weight_grad(size: int) -> Any:
+    """A kernel's gradient behind a 2 x 2 max pool: each channel reads x under its own winner, so 3 of 4 zeros cost nothing.
+
+    `corners` has the offset in x of each pooled pixel. dw is (rows, columns, inputs, outputs).
+    """
+
+    def loop(dw: Floats, add: int, x: Floats, corners: Ints, count: int, row_step: int, column_step: int,
+             input_step: int, inputs: int, dy: Floats, winners: Bytes, outputs: int) -> None:  # fmt: skip
+        sums, above = registers(), registers()
+        for first in range(0, max(count, 1), 128):
+            for c in range(0, outputs, LANES):
+                for channel in range(inputs):
+                    for tap in range(size * size):
+                        sums[tap] = splat(0.0)
+                    for n in range(first, min(first + 128, count)):
+                        grad, winner = (
+                            load(dy, n * outputs + c, outputs - c),
+                            load(winners, n * outputs + c, outputs - c),
+                        )
+                        lower, right = winner > 1.0, (winner == 1.0) | (winner == 3.0)
+                        for i in range(size + 1):
+                            at = corners[n] + channel * input_step + i * row_step
+                            for j in range(size):
+                                value = select(right, x[at + (j + 1) * column_step], x[at + j * column_step])
+                                if i:
+                                    sums[(i - 1) * size + j] += grad * select(lower, value, above[j])
+                                above[j] = value
+                    for tap in range(size * size):
+                        to = (tap * inputs + channel) * outputs + c
+                        store(dw, to, sums[tap] + load(dw, to, outputs - c) if add or first else sums[tap], outputs - c)
 
     return loop

@@ -3,6 +3,7 @@
     c[c_rows[i] + j] (+)= bias[j] + the sum over k of a[a_rows[i] + a_depths[k]] * b[b_depths[k] + j]
 
 Tables of offsets stand in for strides, so a row of `a` can be a window of an image and nothing is unfolded.
+The arithmetic leaves the memory bus idle, so meanwhile it fetches what the steps after it will touch.
 """
 
 from __future__ import annotations
@@ -14,58 +15,82 @@ from numba import types
 from numba.core import cgutils
 
 from .jit import Floats, Ints, routine
-from .vectors import I64, LANES, VECTOR, broadcast, call, emit_load, emit_store, instruction
+from .vectors import I32, I64, LANES, VECTOR, broadcast, call, emit_load, emit_store, instruction
+
+MOST_ROWS = 8  # a tile reads this many entries of `a_rows`, even past the last row
+OVERWRITE, ADD, BIAS = range(3)
+# A queue of memory to fetch: bytes per step of k, the current stretch, and (start, size) pairs that end with size 0.
+PACE, CURRENT, STRETCHES = range(3)
 
 
 def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
     """A tile of rows x vectors sums held in registers. With `lanewise`, `a` too runs along j."""
 
-    @instruction(types.void, *[None] * 8, *[types.int64] * 10)
+    @instruction(types.void, *[None] * 8, *[types.int64] * 12)
     def tile(builder: Any, a: Any, a_rows: Any, a_depths: Any, b: Any, b_depths: Any, c: Any, c_rows: Any, bias: Any,
-             a_at: Any, b_at: Any, c_at: Any, bias_at: Any, row: Any, end_row: Any, depth: Any, end_depth: Any,
-             columns: Any, add: Any) -> None:  # fmt: skip
+             a_at: Any, b_at: Any, c_at: Any, bias_at: Any, row: Any, height: Any, depth: Any, end_depth: Any,
+             columns: Any, add: Any, ahead: Any, pace: Any) -> None:  # fmt: skip
         def entry(table: Any, index: Any) -> Any:
             return builder.load(builder.gep(table, [index]))
 
         def lanes(v: int) -> Any:
             return builder.sub(columns, I64(v * LANES)) if ragged and v == vectors - 1 else None
 
-        def row_of(pointer: Any, at: Any) -> list[Any]:
-            return [emit_load(builder, pointer, builder.add(at, I64(v * LANES)), lanes(v)) for v in range(vectors)]
+        def row_of(pointer: Any) -> list[Any]:
+            return [emit_load(builder, pointer, I64(v * LANES), lanes(v)) for v in range(vectors)]
 
         def accumulate(slots: list[Any], terms: list[Any]) -> None:
             for slot, term in zip(slots, terms):
                 builder.store(builder.fadd(builder.load(slot), term, flags=["contract"]), slot)
 
-        last = builder.sub(end_row, I64(1))  # rows past the end repeat the last one, and are not stored
-        numbers = [call(builder, "smin.i64", I64, builder.add(row, I64(r)), last) for r in range(rows)]
-        lefts = [builder.gep(a, [builder.add(a_at, entry(a_rows, number))]) for number in numbers]
-        b = builder.gep(b, [b_at])
+        def multiply(fetching: bool) -> None:
+            with cgutils.for_range(builder, end_depth, start=depth) as k:
+                if fetching:
+                    line = builder.inttoptr(builder.add(ahead, builder.mul(k.index, pace)), I64.as_pointer())
+                    call(builder, "prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+                right, at = row_of(builder.gep(b, [entry(b_depths, k.index)])), entry(a_depths, k.index)
+                for left, slots in zip(lefts, sums):
+                    here = builder.gep(left, [at])
+                    factors = row_of(here) if lanewise else [broadcast(builder, builder.load(here))] * vectors
+                    accumulate(slots, [builder.fmul(x, y, flags=["contract"]) for x, y in zip(factors, right)])
+
+        def write(r: int, adding: bool) -> None:
+            target = builder.gep(c, [entry(c_rows, I64(r))])
+            for v, (slot, old) in enumerate(zip(sums[r], row_of(target) if adding else sums[r])):
+                value = builder.fadd(builder.load(slot), old) if adding else builder.load(slot)
+                emit_store(builder, target, I64(v * LANES), value, lanes(v))
+
+        def write_all(adding: bool) -> None:
+            """Row by row, so rows may overlap."""
+            with builder.if_else(builder.icmp_signed(">=", height, I64(rows)), likely=True) as (whole, partial):
+                with whole:
+                    for r in range(rows):
+                        write(r, adding)
+                with partial:
+                    for r in range(rows - 1):
+                        with builder.if_then(builder.icmp_signed(">", height, I64(r))):
+                            write(r, adding)
+
+        def either(condition: Any, emit: Any) -> None:
+            with builder.if_else(builder.icmp_signed("!=", condition, I64(0))) as (yes, no):
+                for block, value in (yes, True), (no, False):
+                    with block:
+                        emit(value)
+
+        a, b, c = (builder.gep(pointer, [at]) for pointer, at in ((a, a_at), (b, b_at), (c, c_at)))
+        a_rows, c_rows = builder.gep(a_rows, [row]), builder.gep(c_rows, [row])
+        lefts = [builder.gep(a, [entry(a_rows, I64(r))]) for r in range(rows)]
         zero = ir.Constant(VECTOR, None)
         sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(vectors)] for _ in range(rows)]
         with builder.if_then(builder.icmp_signed(">=", bias_at, I64(0))):
-            start = row_of(bias, bias_at)
+            start = row_of(builder.gep(bias, [bias_at]))
             for slots in sums:
                 for slot, value in zip(slots, start):
                     builder.store(value, slot)
-        with cgutils.for_range(builder, end_depth, start=depth) as k:
-            right, at = row_of(b, entry(b_depths, k.index)), entry(a_depths, k.index)
-            for left, slots in zip(lefts, sums):
-                factors = row_of(left, at) if lanewise else [broadcast(builder, entry(left, at))] * vectors
-                accumulate(slots, [builder.fmul(x, y, flags=["contract"]) for x, y in zip(factors, right)])
-        for r, slots in enumerate(sums):
-            number = builder.add(row, I64(r))
-            with builder.if_then(builder.icmp_signed("<", number, end_row), likely=True):
-                at = builder.add(c_at, entry(c_rows, number))
-                with builder.if_then(builder.icmp_signed("!=", add, I64(0))):  # row by row, so rows may overlap
-                    accumulate(slots, row_of(c, at))
-                for v, slot in enumerate(slots):
-                    emit_store(builder, c, builder.add(at, I64(v * LANES)), builder.load(slot), lanes(v))
+        either(pace, multiply)
+        either(add, write_all)
 
     return tile
-
-
-OVERWRITE, ADD, BIAS = range(3)
 
 
 @routine
@@ -74,14 +99,36 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
 
     def loop(a: Floats, a_rows: Ints, a_depths: Ints, b: Floats, b_depths: Ints, c: Floats, c_rows: Ints,
              bias: Floats, mode: int, height: int, depth: int, depth_block: int, columns: int,
-             groups: int, a_group: int, b_group: int, c_group: int, bias_group: int) -> None:  # fmt: skip
+             groups: int, a_group: int, b_group: int, c_group: int, bias_group: int, queue: Ints) -> None:  # fmt: skip
+        pace, at = queue[PACE], queue[CURRENT]
+        ahead, remaining = queue[at], queue[at + 1]
         for g in range(groups):
             k = 0
             while k == 0 or k < depth:
                 end, bias_at = min(k + depth_block, depth), g * bias_group if mode == BIAS and k == 0 else -1
                 for row in range(0, height, rows):
                     tile(a, a_rows, a_depths, b, b_depths, c, c_rows, bias, g * a_group, g * b_group, g * c_group,
-                         bias_at, row, height, k, end, columns, mode == ADD or k > 0)  # fmt: skip
+                         bias_at, row, height - row, k, end, columns, mode == ADD or k > 0,
+                         ahead - k * pace, pace)  # fmt: skip
+                    if pace:
+                        ahead, remaining = ahead + pace * (end - k), remaining - pace * (end - k)
+                        if remaining <= 0:
+                            at += 2
+                            ahead, remaining = queue[at], queue[at + 1]
+                            pace = pace if remaining else 0
                 k += depth_block
+        if queue[PACE]:
+            queue[PACE], queue[CURRENT], queue[at], queue[at + 1] = pace, at, ahead, remaining
+
+    return loop
+
+
+@routine
+def enqueue() -> Any:
+    """Put one stretch at position `at` of the queue, as its last."""
+
+    def loop(queue: Ints, at: int, start: int, size: int, pace: int) -> None:
+        queue[PACE], queue[CURRENT] = pace, STRETCHES
+        queue[at], queue[at + 1], queue[at + 2], queue[at + 3] = start, size, 0, 0
 
     return loop
