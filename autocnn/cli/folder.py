@@ -12,7 +12,8 @@ from ..training.serialization import FORMAT_VERSION, PARTIAL, check_version, wri
 
 DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
 RESULTS, REPORT, CURVES, GRAPH = "results.json", "report.html", "curves.png", "backward.svg"
-OUTCOMES = (RESULTS, REPORT, CURVES, GRAPH)  # written once training has ended
+PAGE = "backprop.html"
+OUTCOMES = (RESULTS, REPORT, CURVES, GRAPH, PAGE)  # written once training has ended
 FILES = (*OUTCOMES, CHECKPOINT, WEIGHTS, DESCRIPTION)
 LOCK = ".lock"
 _FIELDS = {"model": str, "arguments.shape": list, "classes": list, "preprocessing.shape": list, "settings.loss": str}

@@ -66,6 +66,8 @@ def _draw(
     x, y = map(Tensor, judged[0].batch([0, -1]))
     try:
         with in_mode(model, True):
-            viz.trace(loss(model(x), y), model).save(path / folder.GRAPH)
+            trace = viz.trace(loss(model(x), y), model, title=title)
+        trace.save(path / folder.GRAPH)
+        trace.save(path / folder.PAGE)
     except ValueError as error:  # such as a graph past the size limit; the training itself has succeeded
-        warnings.warn(f"{folder.GRAPH} was not drawn: {error}", stacklevel=1)
+        warnings.warn(f"{folder.PAGE} was not drawn: {error}", stacklevel=1)
