@@ -135,7 +135,7 @@ def _parameter_rows(leaves: list[Value], brief: bool) -> list[str]:
 
 def _number_rows(caption: str, array: Array, ink: str) -> list[str]:
     """A matrix keeps its rows if they are short; other numbers are wrapped."""
-    numbers = [f"{number:.{6 if array.size == 1 else 4}g}" for number in array.ravel().tolist()]
+    numbers = [f"{number + 0:.{6 if array.size == 1 else 4}g}" for number in array.ravel().tolist()]
     width = array.shape[-1] if array.ndim > 1 and 1 < array.shape[-1] <= 5 else 3 + (array.size % 3 > 0)
     lines = ["  ".join(numbers[start : start + width]) for start in range(0, len(numbers), width)]
     return [_text(line, 11, ink) for line in ([f"{caption}  {lines[0]}"] if len(lines) == 1 else [caption, *lines])]

@@ -9,6 +9,7 @@ from ..autograd import Node, Tensor
 from ..kernels.types import Shape
 from ..nn import Module, Parameter
 from ..ops.conv import Conv2d
+from ..ops.custom import Custom
 from ..ops.matmul import Linear
 from ..ops.norm import BatchNorm, Normalize
 from .record import Call
@@ -83,7 +84,11 @@ def _is_class_of(module: Module, name: str) -> bool:
 def symbols(node: Node) -> list[str]:
     """What an op's rule calls its inputs: the names of the arguments of its forward."""
     count, names = len(node.sources), _SYMBOLS.get(type(node.op))
-    if names is None:
+    if isinstance(node.op, Custom):
+        function = node.op.function
+        own = dict(enumerate(inspect.getfullargspec(function).args if inspect.isfunction(function) else ()))
+        names = [own.get(place, f"x{place}") if isinstance(place, int) else place for place in node.op.places]
+    elif names is None:
         arguments = inspect.signature(node.op.forward).parameters.values()
         names = [argument.name for argument in arguments if argument.kind is argument.POSITIONAL_OR_KEYWORD][1:]
     return [*names[:count], *("x" if count == 1 else f"x{position}" for position in range(len(names), count))]

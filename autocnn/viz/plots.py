@@ -70,7 +70,9 @@ def plot_kernels(layer: Module | Tensor | Array, *, limit: int = 32) -> Figure:
     axes = figure.subplots()
     cut = f", the first {limit} maps each way" * (shown.size < w.size)
     tiles = shown.reshape(-1, *w.shape[2:])
-    _mosaic(axes, tiles, shown.shape[1] if len(shown) > 1 else 8, f"{name} kernels  {w.shape}{cut}".strip())
+    _mosaic(
+        axes, tiles, shown.shape[1] if len(shown) > 1 else 8, f"Kernels{name and f' of layer {name}'}  {w.shape}{cut}"
+    )
     if len(shown) > 1:
         axes.set(xlabel="output map", ylabel="input map")
     return figure
@@ -87,7 +89,7 @@ def plot_feature_maps(
     x, rows = _batch(images)[sample][None], []
     with _evaluating(model), no_grad(), ExitStack() as hooks:
         for name in chosen or [name for name, module in modules.items() if not list(module.children())]:
-            title = f"{name} {type(modules[name]).__name__}".strip()
+            title = f"{type(modules[name]).__name__} {name}".strip()
             hooks.enter_context(modules[name].register_forward_hook(lambda m, _, y, t=title: rows.append((t, y))))
         model(x)
     rows = [(title, y) for title, y in rows if isinstance(y, Tensor) and y.ndim == 4]

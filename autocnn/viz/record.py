@@ -9,6 +9,7 @@ from typing import Any
 
 from ..autograd import Node, Op
 from ..kernels.types import Array, Shape
+from ..ops.custom import Custom
 from .health import norm
 
 
@@ -26,7 +27,7 @@ class Call:
         return (*(self.parent.lineage if self.parent else ()), self)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Value:
     """A tensor of the graph: an op's result, a leaf or a constant. Unknown arrays are None."""
 
@@ -39,7 +40,7 @@ class Value:
     step: Step | None = None  # the op that made it
     uses: list[Use] = field(default_factory=list)  # in the order of the backward pass
 
-    @cached_property
+    @property
     def grad_norm(self) -> float | None:
         return None if self.grad is None else norm(self.grad)
 
@@ -57,7 +58,7 @@ class Use:
     expected: int = 0
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Step:
     """One op of the backward pass: `dy` comes in, and one gradient for each input goes out."""
 
@@ -81,7 +82,7 @@ class Step:
     def rule(self) -> str:
         """The op's backward rule, as its docstring gives it."""
         op = self.node.op
-        text = op.__doc__ or ""
+        text = (op.backward if isinstance(op, Custom) else op).__doc__ or ""
         if not text or text == Op.__doc__ or text.startswith(f"{type(op).__name__}("):  # a dataclass makes one up
             return "The op's own backward function turns dy into a gradient for each input."
         return " ".join(inspect.cleandoc(text).split("\n\n")[0].split())
@@ -117,6 +118,14 @@ class Record:
     steps: list[Step]
     leaves: list[Value]  # constants too, in the order of the forward pass
     gap: str | None = None
+
+    def __del__(self) -> None:
+        """Cut the links that point back, so that the activations go now and not at the next garbage collection."""
+        for step in self.steps:
+            step.result.step = None
+            for use in step.uses:
+                del use.step
+                use.value.uses.clear()
 
 
 def _read_only(array: Array | None) -> Array | None:

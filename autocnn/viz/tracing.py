@@ -56,8 +56,11 @@ class Trace:
         lines = list(map(repr, self.steps[:100]))
         return "\n".join(lines + [f"… and {len(self) - 100:,} more steps"] * (len(self) > 100))
 
-    def _repr_html_(self) -> str:
-        page = html.escape(self.html())
+    def _repr_html_(self) -> str | None:
+        try:
+            page = html.escape(self.html())
+        except ValueError:  # too long for a page, so the notebook lists the steps
+            return None
         return f'<iframe sandbox="allow-scripts" style="width:100%;height:820px;border:0" srcdoc="{page}"></iframe>'
 
 

@@ -115,7 +115,7 @@ def test_a_chain_of_100000_ops_is_folded_and_its_page_refused(drawn):
     trace = ac.viz.trace(y)
     nodes = drawn(trace.graph())
     assert len(nodes) <= 60
-    assert ["x", "value 1", "grad 100001"] in nodes
+    assert ["x", "value 1", "grad 100001", "exploding gradient"] in nodes
     assert sum(int(node[0].split()[0].replace(",", "")) for node in nodes if node[0] != "x") == 100_000
     with pytest.raises(ValueError, match="100,000 steps"):
         trace.html()

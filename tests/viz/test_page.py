@@ -224,6 +224,7 @@ def test_users_own_ops_get_the_general_view(show):
         go(page, step.number)
         assert_shows(page, step)
         assert page.inner_text("#op") == step.op
+        assert page.locator('[data-symbol="d_scale"]').count() == (step.op == "swish")
     assert page.inner_text("#rule") == Cube.__doc__
 
 

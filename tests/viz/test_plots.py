@@ -40,8 +40,8 @@ def test_feature_maps(net):
     model, x, _ = net
     figure = ac.viz.plot_feature_maps(model, x, "tanh", sample=1)
     assert tiles_of(figure.axes[0]) == set(ac.tanh(model.conv(x[1:2])).numpy().ravel().tolist())
-    titles = [axes.get_title("left").split()[0] for axes in ac.viz.plot_feature_maps(model, x[0]).axes]
-    assert titles[:4] == ["input", "conv", "tanh", "max"]
+    titles = [axes.get_title("left").split("  ")[0] for axes in ac.viz.plot_feature_maps(model, x[0]).axes]
+    assert titles[:4] == ["input", "Conv2d conv", "Tanh tanh", "MaxPool2d max"]
 
 
 def test_saliency_of_a_linear_model_is_the_row_of_its_class():
@@ -71,7 +71,7 @@ def test_names_are_not_mathtext_and_broken_numbers_are_flagged():
     x = np.full((1, 1, 2, 2), np.nan, np.float32)
     flow, maps = ac.viz.plot_gradient_flow(model(x).sum(), model), ac.viz.plot_feature_maps(model, x, name)
     assert [text.get_text() for text in flow.axes[0].texts] == [" non-finite"]
-    assert maps.axes[0].get_title("left") == f"{name} Conv2d  (1, 2, 2)  (4 not finite)"
+    assert maps.axes[0].get_title("left") == f"Conv2d {name}  (1, 2, 2)  (4 not finite)"
     for figure in flow, maps, ac.viz.plot_kernels(model):
         assert figure._repr_png_().startswith(b"\x89PNG")
 

@@ -1,6 +1,8 @@
 """The traced pass is the engine's own, and taking it changes nothing."""
 
+import gc
 import random
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,6 +103,19 @@ def test_the_arrays_of_a_step_cannot_be_written_to():
     x = ac.tensor([1.0], requires_grad=True)
     with pytest.raises(ValueError, match="read-only"):
         ac.viz.trace(x * x).steps[0].inputs[0][0] = 5
+
+
+def test_a_dropped_trace_frees_its_arrays_at_once_and_its_steps_outlive_it():
+    loss = ac.tanh(ac.ones(3, requires_grad=True) + 1).sum()
+    gc.disable()
+    try:
+        steps = ac.viz.trace(loss).steps
+        assert repr(steps[-1]) == "3. Add: δ (3,) → leaf (3,)"
+        activation = weakref.ref(steps[-1].output.base)
+        del steps
+        assert activation() is None
+    finally:
+        gc.enable()
 
 
 def test_winners_are_the_engines_even_among_ties():

@@ -62,9 +62,9 @@ class Packer:
         packed = []
         for (_, batched), (_, array) in self._arrays.items():
             kept = self._kept(array.shape, batched, limits)
-            corner = array[(..., *map(slice, kept))] if not batched else array[(samples, *map(slice, kept[1:]))]
+            corner: Any = (samples, *map(slice, kept[1:])) if batched else (..., *map(slice, kept))
             dtype = _wire_dtype(array)
-            data = b64encode(np.asarray(corner, dtype).tobytes()).decode()
+            data = b64encode(np.asarray(array[corner], dtype).tobytes()).decode()
             packed.append({"shape": array.shape, "kept": kept, "batched": batched, "type": dtype[1:], "data": data})
         return {"batch": self._batch, "samples": samples, "arrays": packed}
 

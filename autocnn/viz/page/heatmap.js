@@ -74,11 +74,11 @@ class Heatmap {
       for (let column = 1; column < plane.columns; column++) pen.fillRect(column * across - 0.5, 0, 1, height);
       for (let row = 1; row < plane.rows; row++) pen.fillRect(0, row * down - 0.5, width, 1);
     }
-    if (across >= 28 && down >= 10) this.writeNumbers(pen, pixels, across, down);
+    if (across >= 24 && down >= 10) this.writeNumbers(pen, pixels, across, down);
     pen.fillStyle = themed("mark");
     for (const [row, column] of this.dots) {
       const radius = Math.min(across / 6, down / 6, 3.5);
-      const inset = across >= 28 ? 0.15 : 0.5; // clear of the number, if there is one
+      const inset = across >= 24 ? 0.15 : 0.5; // clear of the number, if there is one
       pen.beginPath();
       pen.arc((column + inset) * across, (row + inset) * down, radius, 0, 2 * Math.PI);
       pen.fill();

@@ -31,7 +31,11 @@ def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str,
                 {"symbol": symbol, "node": nodes[use.value], **_input(use, sums, packer)}
                 for use, symbol in zip(step.uses, symbols(step.node))
             ]
-            output = {"name": result.name, "node": nodes[result], "value": packer.add(result.array, result)}
+            output: dict[str, Any] = {
+                "name": result.name,
+                "node": nodes[result],
+                "value": packer.add(result.array, result),
+            }
             output |= {"senders": senders, "hooked": bool(step.node._hooks), **_gradient(result.grad, result, packer)}
             text = {"op": printable(step.op), "module": layer(step.module), "rule": step.rule}
             described.append({**text, "inputs": inputs, "output": output, **_special(step, packer)})
@@ -68,7 +72,7 @@ def _special(step: Step, packer: Packer) -> dict[str, Any]:
     view, dy = _VIEWS.get(type(op)), step.result.grad
     if view is None or dy is None or not dy.size:
         return {}
-    details = {"view": view, "window": op.window._asdict()} if view != "dense" else {"view": view}
+    details: dict[str, Any] = {"view": view, "window": op.window._asdict()} if view != "dense" else {"view": view}
     if view == "maxPool":
         details["winners"] = packer.add(step.extras[0], step.result)
     elif view == "meanPool":
