@@ -55,37 +55,45 @@ def _phases(graph: Graph) -> list[list[Instruction]]:
     return phases
 
 
-def _schedule(graph: Graph) -> list[tuple[Callable[..., Sequence[Array]], Sequence[int], Sequence[int]]]:
+def _schedule(
+    graph: Graph, phases: list[list[Instruction]]
+) -> list[tuple[Callable[..., Sequence[Array]], Sequence[int], Sequence[int]]]:
     """What to call, in order, with the values that it takes and gives."""
     calls: list[Any] = []
     needed_later = set(graph.visible())
-    for number, phase in reversed(list(enumerate(_phases(graph)))):
+    for number, phase in reversed(list(enumerate(phases))):
         if number % 2 == 0:
             calls += [(_in_python(op, [graph.kinds[v] for v in outs]), ins, outs) for op, ins, outs in reversed(phase)]
         elif phase:
-            from .native import Segment
+            from .native import segment
 
             made = [value for instruction in phase for value in instruction.outputs]
             inputs = sorted({value for instruction in phase for value in instruction.inputs} - set(made))
             outputs = [value for value in made if value in needed_later]
-            calls.append((Segment(phase, inputs, outputs), inputs, outputs))
+            calls.append((segment(phase, inputs, outputs), inputs, outputs))
         needed_later.update(value for instruction in phase for value in instruction.inputs)
     return calls[::-1]
+
+
+def _returned(array: Array) -> Tensor:
+    """Losses are often kept, and a copy lets the program reuse its outputs all the same."""
+    return Tensor(array.copy() if array.size <= 1024 else array)
 
 
 class Replay:
     """Nothing is changed until every op has run, so a step that raises leaves the model as it was."""
 
     def __init__(self, graph: Graph) -> None:
-        calls, visible = _schedule(graph), graph.visible()
+        phases, visible = _phases(graph), graph.visible()
+        calls = _schedule(graph, phases)
         given = [*graph.arguments, *graph.tensors, *graph.grads, *graph.imports, *graph.constants]
         slots = {value: n for n, value in enumerate([*given, *(value for *_, outputs in calls for value in outputs)])}
         last_use = {value: number for number, (_, inputs, _) in enumerate(calls) for value in inputs}
         # Users' arrays are read in place unless a view of them could outlive the call.
-        shared = {value for call, inputs, _ in calls if not hasattr(call, "_programs") for value in inputs}
+        shared = {value for phase in phases[::2] for instruction in phase for value in instruction.inputs}
         self.copies_arguments = bool(shared.union(visible).intersection(graph.arguments))
         self._calls = []
-        for number, (call, inputs, outputs) in enumerate(calls):
+        for number, (call, inputs, _) in enumerate(calls):
             done = [value for value in inputs if last_use[value] == number < len(calls) - 1 and value not in visible]
             self._calls.append((call, _picker([slots[v] for v in inputs]), [slots[v] for v in done if v not in given]))
         self._tensors, self._graded = list(graph.tensors.values()), list(graph.grads.values())
@@ -114,5 +122,5 @@ class Replay:
         for t, grad in self._new_grads:
             t._grad = None if grad is None else Tensor(values[grad])
         if type(self._result) is Slot:
-            return Tensor(values[self._result.value])
-        return rebuild(self._result, lambda leaf: Tensor(values[leaf.value]) if type(leaf) is Slot else leaf)
+            return _returned(values[self._result.value])
+        return rebuild(self._result, lambda leaf: _returned(values[leaf.value]) if type(leaf) is Slot else leaf)

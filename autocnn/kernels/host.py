@@ -4,6 +4,7 @@ The choice depends on the kernel, shapes, dtypes and host alone. Float64 and sma
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -13,73 +14,60 @@ from . import reference, threads
 from .reference import *  # noqa: F403
 from .types import Array
 
-LEAST_ENTRIES = 1000  # in the largest array
-LEAST_MULTIPLICATIONS = 32_768  # or in a convolution or matrix product
-_MOST_PROGRAMS, _MOST_BYTES = 256, 64 << 20  # kept per kernel
+LEAST_ENTRIES = 1000  # in the largest argument or result
+_MOST_CHOICES, _MOST_BYTES = 256, 64 << 20  # kept per kernel
 
 
-def _multiplications(name: str, arguments: tuple[Any, ...]) -> int:
-    a, b = [x for x in arguments if isinstance(x, np.ndarray)][:2]
-    if name == "conv2d_weight_grad":
-        return b.size * a.shape[1] // arguments[1] * prod(arguments[0].size)
-    if name.startswith("conv"):
-        return len(a) * prod(arguments[0].output) * b.size
-    return max(a.size * b.shape[-2 if name == "linear" or arguments[1] else -1], b.size)
-
-
-def _is_large(name: str, arguments: tuple[Any, ...]) -> bool:
-    arrays = [x for x in arguments if isinstance(x, np.ndarray)]
-    if name == "class_targets":
-        return arguments[1] == np.float32 and arguments[0] * arrays[0].size >= LEAST_ENTRIES
-    if not any(x.dtype == np.float32 for x in arrays):
-        return False
-    if name.startswith("conv") or name in ("linear", "matmul"):
-        return _multiplications(name, arguments) >= LEAST_MULTIPLICATIONS
-    if name == "reshape" and arrays[0].flags.c_contiguous:
-        return False
+def _result_size(name: str, settings: tuple[Any, ...], a: Array, b: Array | None = None, *_: Array) -> int:
+    """For the kernels whose result may be larger than their arguments."""
     if name in ("max_pool_scatter", "sum_pool_spread"):
-        return prod(arrays[0].shape[:2] + arguments[0].input) >= LEAST_ENTRIES
-    return max(x.size for x in arrays) >= LEAST_ENTRIES
+        return prod(a.shape[:2] + settings[0].input)
+    if b is None:
+        return 0
+    if name == "conv2d":
+        return len(a) * len(b) * prod(settings[0].output)
+    if name == "conv2d_input_grad":
+        return len(a) * b.shape[1] * settings[1] * prod(settings[0].input)
+    if name in ("linear", "matmul"):
+        transpose_a, transpose_b = settings or (False, True)
+        return a.size // max(a.shape[-1 - transpose_a], 1) * b.shape[-1 - transpose_b]
+    return 0
 
 
-def _choose(name: str, settings: tuple[Any, ...], arrays: tuple[Array, ...]) -> Any:
-    """A program for these arguments and whether it gives a tuple, or None for the reference kernel."""
-    if not _is_large(name, settings + arrays):
-        return None
+def _is_large(name: str, settings: tuple[Any, ...], arrays: tuple[Array, ...]) -> bool:
+    if name == "class_targets":
+        return settings[1] == np.float32 and settings[0] * arrays[0].size >= LEAST_ENTRIES
+    if not any(x.dtype == np.float32 for x in arrays) or (name == "reshape" and arrays[0].flags.c_contiguous):
+        return False
+    return max(_result_size(name, settings, *arrays), *(x.size for x in arrays)) >= LEAST_ENTRIES
+
+
+def _choose(name: str, settings: tuple[Any, ...], arrays: tuple[Array, ...]) -> Callable[..., Any]:
+    """A function of arrays like these."""
+    plain = (lambda *_: None) if name == "together" else partial(getattr(reference, name), *settings)
+    if not _is_large(name, settings, arrays):
+        return plain
     from . import cpu
 
-    planner = cpu.Planner(threads.count)
-    try:
-        inputs = [cpu.Buffer.like(x) for x in arrays]
-        outputs = getattr(planner, name)(*settings, *inputs)
-        several = isinstance(outputs, tuple)
-        return cpu.Program(planner.plan, inputs, outputs if several else [outputs]), several, cpu.Refused
-    except cpu.Unsupported:
-        return None
+    if name == "together":
+        return cpu.tuned(partial(*settings[0]), arrays, plain)
+    return cpu.tuned(lambda kernels, *inputs: getattr(kernels, name)(*settings, *inputs), arrays, plain)
 
 
-def _tuned(name: str, leading: int = 0) -> Callable[..., Any]:
+def _dispatcher(name: str, leading: int) -> Callable[..., Any]:
     """`leading` counts the settings that come before the kernel's arrays."""
-    plain, programs = getattr(reference, name), {}
+    chosen: dict[Any, Callable[..., Any]] = {}
 
     def kernel(*arguments: Any) -> Any:
-        settings, arrays = arguments[:leading], arguments[leading:]
-        key = [settings, threads.count]
+        key, arrays = (threads.count, arguments[:leading]), arguments[leading:]
         for x in arrays:
-            key += x.shape, x.strides, x.dtype
-        try:
-            chosen = programs[tuple(key)]
-        except KeyError:
-            if len(programs) >= _MOST_PROGRAMS or sum(c[0].size for c in list(programs.values()) if c) > _MOST_BYTES:
-                programs.clear()
-            chosen = programs[tuple(key)] = _choose(name, settings, arrays)
-        if chosen is None:
-            return plain(*arguments)
-        program, several, refused = chosen
-        try:
-            return program(*arrays) if several else program(*arrays)[0]
-        except refused:
-            return plain(*arguments)
+            key += x.shape, x.strides, x.dtype  # type: ignore[assignment]
+        function = chosen.get(key)
+        if function is None:
+            if len(chosen) >= _MOST_CHOICES or sum(getattr(f, "size", 0) for f in list(chosen.values())) > _MOST_BYTES:
+                chosen.clear()
+            function = chosen[key] = _choose(name, arguments[:leading], arrays)
+        return function(*arrays)
 
     return kernel
 
@@ -90,4 +78,8 @@ _LEADING = {
     2: "conv2d conv2d_input_grad conv2d_weight_grad sum_pool sum_pool_spread matmul total",
     5: "class_targets",
 }
-globals().update({name: _tuned(name, leading) for leading, names in _LEADING.items() for name in names.split()})
+globals().update({name: _dispatcher(name, leading) for leading, names in _LEADING.items() for name in names.split()})
+
+# together((function, *settings), *arrays) runs function(*settings, kernels, *arrays), which calls several kernels,
+# as one program. It gives None where the tuned kernels would not be used.
+together = _dispatcher("together", 1)

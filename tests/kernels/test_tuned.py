@@ -5,6 +5,7 @@ import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
+import autocnn as ac
 from autocnn.kernels import cpu, reference
 from autocnn.kernels.geometry import slide
 
@@ -16,10 +17,11 @@ channels = st.sampled_from([1, 3, 6, 16, 20, 32, 50, 64, 130])
 
 def tuned(name, count, *arguments):
     """Plan and run a kernel whatever its size."""
-    planner, arrays = cpu.Planner(count), [x for x in arguments if isinstance(x, np.ndarray)]
-    inputs = [cpu.Buffer.like(x) for x in arrays]
-    outputs = getattr(planner, name)(*arguments[: len(arguments) - len(arrays)], *inputs)
-    return cpu.Program(planner.plan, inputs, outputs if isinstance(outputs, tuple) else [outputs])(*arrays)
+    ac.set_num_threads(count)
+    arrays = [x for x in arguments if isinstance(x, np.ndarray)]
+    leading = arguments[: len(arguments) - len(arrays)]
+    result = cpu.tuned(lambda kernels, *inputs: getattr(kernels, name)(*leading, *inputs), arrays, None)(*arrays)
+    return result if isinstance(result, tuple) else (result,)
 
 
 def check(name, count, *arguments):

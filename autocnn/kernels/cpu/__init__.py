@@ -4,9 +4,11 @@ Each has the name and arguments of its reference kernel, but takes a Plan and Bu
 (plan.py). The steps are calls of a few Numba routines (routines/), which a Program runs with no Python in between.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from .. import threads
+from ..types import Array
 from .buffers import FLOAT32, Buffer, Unsupported
 from .channels import batch_norm, batch_norm_grad, normalize, total
 from .conv import (
@@ -35,7 +37,7 @@ from .loss import class_targets, cross_entropy, cross_entropy_grad
 from .plan import Plan
 from .pool import max_pool, max_pool_scatter
 from .products import linear, matmul
-from .program import Program, Refused
+from .program import Program
 from .update import adam_step, sgd_step
 from .workers import MOST_THREADS
 
@@ -47,8 +49,8 @@ _CHECK_THEIR_OWN = {"add", "sgd_step", "adam_step"}
 class Planner:
     """Stands in for the kernels: each call adds steps to one plan, or raises Unsupported."""
 
-    def __init__(self, threads: int) -> None:
-        self.plan = Plan(min(threads, MOST_THREADS))
+    def __init__(self) -> None:
+        self.plan = Plan(min(threads.count, MOST_THREADS))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def kernel(*arguments: Any) -> Any:
@@ -61,3 +63,17 @@ class Planner:
             return globals()[name](self.plan, *arguments)
 
         return kernel
+
+
+def tuned(
+    compute: Callable[..., Any], arrays: Sequence[Array], plain: Callable[..., Any], reuse: bool = False
+) -> Callable[..., Any]:
+    """`compute(kernels, *arrays)` as one native function of arrays like these, or `plain` where there is none."""
+    planner = Planner()
+    try:
+        inputs = [Buffer.like(x) for x in arrays]
+        outputs = compute(planner, *inputs)
+        several = isinstance(outputs, tuple)
+        return Program(planner.plan, inputs, outputs if several else [outputs]).function(several, plain, reuse)
+    except Unsupported:
+        return plain

@@ -125,6 +125,15 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
 
         finish(step)
         return
+    if rows <= 2 and bias is None and b.strides[0] == a.strides[1] == 1:
+
+        @plan.step(work, (a, b), (c,))
+        def _(task: Task) -> None:
+            part = task.part(columns)
+            for row in range(rows):
+                task.call(product.dots(), c[row, part], part.stop - part.start, a[row], b[:, part], b.strides[1], depth)
+
+        return
     b = b if b.strides[1] == 1 else dense(plan, b, by_sample=False)
     by_sample = (a, c) if b.size <= CACHE // 16 or rows >= columns > 0 < a.strides[0] - a.strides[1] else ()
 

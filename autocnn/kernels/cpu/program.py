@@ -2,8 +2,9 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,6 @@ from .plan import Plan, Stage
 from .routines import driver
 
 FAILURE = Buffer.new((1,), dtype=np.int64)  # a routine sets it to stop the program
-_POOLED_FROM = 1 << 14  # bytes; NumPy is quicker for less
-
-
-class Refused(Exception):
-    """A routine found bad values. The reference kernel says which."""
 
 
 @cache
@@ -30,18 +26,18 @@ def _driver() -> Any:
 
 
 class Program:
-    """Call it with arrays laid out like `inputs`; it returns a tuple of arrays that nothing else is using."""
+    """Code that computes `outputs` from arrays laid out like `inputs`."""
 
     def __init__(self, plan: Plan, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         bases = {FAILURE.memory: driver.FAILURE} | {b.memory: n for n, b in enumerate(inputs, driver.WORKSPACE + 1)}
-        self._outputs = []
+        self._outputs: list[Callable[[], Array]] = []
         for buffer in outputs:
             whole = buffer.is_dense(buffer.order) and buffer.size * buffer.dtype.itemsize == buffer.memory.size
             if not whole or buffer.memory in bases or buffer.memory.constant is not None:
                 buffer = copied(plan, buffer, buffer.order)
             bases[buffer.memory] = driver.WORKSPACE + 1 + len(inputs) + len(self._outputs)
-            size, strides = buffer.memory.size, tuple(stride * buffer.dtype.itemsize for stride in buffer.strides)
-            self._outputs.append((pool.size_class(size) * (size >= _POOLED_FROM), buffer.shape, buffer.dtype, strides))
+            strides = tuple(stride * buffer.dtype.itemsize for stride in buffer.strides)
+            self._outputs.append(pool.maker(buffer.shape, buffer.dtype, strides))
         arrays = 1 + len(inputs) + len(outputs)
         if arrays > driver.MOST_ARRAYS:
             raise Unsupported
@@ -49,11 +45,7 @@ class Program:
         offsets, self._workspace = _lay_out(stages, set(bases))
         self._constants: set[Memory] = set()  # kept alive, since the code holds their addresses
         self._code = self._assemble(stages, arrays, bases, offsets)
-        self._address, self._run = ctypes.c_void_p(self._code.ctypes.data), _driver()
         self._threads = max((len(stage.tasks) for stage in stages), default=1)
-        self._earlier: list[tuple[Array, ...]] = []
-        self._unused = 0
-        self.size = self._code.nbytes + sum(memory.size for memory in self._constants)
 
     def _assemble(
         self, stages: list[Stage], arrays: int, bases: dict[Memory, int], offsets: dict[Memory, int]
@@ -83,22 +75,33 @@ class Program:
             code[start] = len(code)
         return np.array(code, np.int64)
 
-    def _allocate(self) -> tuple[Array, ...]:
-        return tuple([
-            np.ndarray(shape, dtype, *pool.take(size), strides) if size else np.ndarray(shape, dtype, None, 0, strides)
-            for size, shape, dtype, strides in self._outputs
-        ])  # fmt: skip
+    def function(self, several: bool, on_refusal: Callable[..., Any], reuse: bool = False) -> Callable[..., Any]:
+        """A function from the input arrays to the output, or to a tuple of `several`, which nothing else is using.
 
-    def __call__(self, *arrays: Array) -> tuple[Array, ...]:
-        outputs = self._allocate()
-        workspace = pool.workspace.array
-        if len(workspace) < self._workspace:
-            workspace = pool.workspace.grow(self._workspace)
-        if workers.running < self._threads:
-            workers.start(self._threads)
-        if self._run(self._address, workers.POOL, (workspace, *arrays, *outputs)):
-            raise Refused
-        return outputs
+        A routine that finds bad values leaves it to `on_refusal` to say which. `reuse` keeps earlier outputs.
+        """
+        run, address, threads, needed = (
+            _driver(),
+            ctypes.c_void_p(self._code.ctypes.data),
+            self._threads,
+            self._workspace,
+        )
+        makers, workspace = self._outputs, pool.workspace
+        make_all = pool.reusing(makers) if reuse else lambda: tuple(map(call, makers))
+        make = make_all if several else makers[0]
+
+        def function(*arrays: Array) -> Any:
+            result: Any = make()
+            memory = workspace.array if len(workspace.array) >= needed else workspace.grow(needed)
+            if workers.running < threads:
+                workers.start(threads)
+            if run(address, workers.POOL, (memory,) + arrays + (result if several else (result,))):
+                return on_refusal(*arrays)
+            return result
+
+        size = self._code.nbytes + sum(memory.size for memory in self._constants)
+        vars(function).update(program=self, size=size)  # the first keeps the code alive
+        return function
 
 
 def _lay_out(stages: list[Stage], given: set[Memory]) -> tuple[dict[Memory, int], int]:

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 
 from .jit import Floats, Ints, routine
-from .vectors import I32, I64, LANES, VECTOR, broadcast, call, emit_load, emit_store, instruction
+from .vectors import I32, I64, LANES, VECTOR, broadcast, call, emit_load, emit_store, instruction, lane_sum, load
 
 MOST_ROWS = 8  # a tile reads this many entries of `a_rows`, even past the last row
 OVERWRITE, ADD, BIAS = range(3)
@@ -130,5 +130,20 @@ def enqueue() -> Any:
     def loop(queue: Ints, at: int, start: int, size: int, pace: int) -> None:
         queue[PACE], queue[CURRENT] = pace, STRETCHES
         queue[at], queue[at + 1], queue[at + 2], queue[at + 3] = start, size, 0, 0
+
+    return loop
+
+
+@routine
+def dots() -> Any:
+    """c[i] = a · b[i], for a `b` that is contiguous along the sum and would not repay being transposed."""
+
+    def loop(c: Floats, count: int, a: Floats, b: Floats, b_row: int, depth: int) -> None:
+        whole = depth - depth % LANES
+        for i in range(count):
+            total = load(a, whole, depth - whole) * load(b, i * b_row + whole, depth - whole)
+            for k in range(0, whole, LANES):
+                total += load(a, k, LANES) * load(b, i * b_row + k, LANES)
+            c[i] = lane_sum(total)
 
     return loop
