@@ -9,10 +9,11 @@ from ..kernels.types import Array, Kernels, Shape
 from .base import cast, floating
 from .matmul import with_bias
 from .reduce import Sum
+from .together import Together
 
 
 @dataclass(frozen=True, slots=True)
-class Conv2d(Op):
+class Conv2d(Together):
     """dx slides the kernel, rotated by 180°, over the padded dy; dw slides dy over x; db is the sum of dy."""
 
     window: Window

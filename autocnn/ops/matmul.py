@@ -10,6 +10,7 @@ from ..autograd import Op, Tensor
 from ..kernels.types import Array, Kernels
 from .base import cast, floating, promote
 from .reduce import Sum
+from .together import Together
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ class MatMul(Op):
 
 
 @dataclass(frozen=True, slots=True)
-class Linear(Op):
+class Linear(Together):
     """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db is the sum of dy over the batch."""
 
     def forward(self, kernels: Kernels, *arrays: Array) -> Array:

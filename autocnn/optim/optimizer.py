@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Op, Tensor, enable_grad, state
+from ..kernels import host
 from ..nn.module import clear_gradients
 from ..ops.creation import Live
 
@@ -119,7 +120,7 @@ class FirstOrder(Optimizer):
 
     def _restore(self, p: Tensor, name: str, value: Any) -> Tensor:
         if name == "step":
-            return Tensor(np.array(value, np.int64))
+            return Tensor(np.asarray(value).astype(np.int64))
         if np.shape(value) not in (p.shape, ()):
             raise ValueError(f"the saved {name} of shape {np.shape(value)} does not fit {p.describe()}")
         array = np.empty_like(p._array)  # in the parameter's own order in memory
@@ -153,11 +154,14 @@ class FirstOrder(Optimizer):
                             kept[name] = self._restore(p, name, 0)
                         inputs.append(kept[name])
                         changing.append(kept[name])
-            if inputs:
+            if inputs and observer:
                 for t, value in zip(changing, op(Live(_Reader(self, group))(), *inputs)):
-                    if observer:
-                        observer.assigned(t, value)
+                    observer.assigned(t, value)
                     t._array = value._array
+            elif inputs:  # the same, without a Tensor around each result
+                settings = np.array(self._settings(group), np.float64)
+                for t, array in zip(changing, op.forward(host, settings, *[t._array for t in inputs])):
+                    t._array = np.asarray(array)
         return loss
 
 

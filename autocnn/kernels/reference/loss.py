@@ -4,14 +4,16 @@ Labels, class weights, smoothing and the mean's denominator all fold into one ma
 so that the loss is always -sum(t log p).
 """
 
+from math import isfinite
+
 import numpy as np
 
 from ..types import Array
 
 
 def log_softmax(axis: int, x: Array) -> Array:
-    shifted = x - x.max(axis=axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+    shifted = x - np.maximum.reduce(x, axis, keepdims=True)
+    return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
 
 
 def class_targets(
@@ -37,13 +39,15 @@ def class_targets(
     if weight is not None:
         targets *= weight
         denominator = (hits * weight).sum()
-    if mean:
+    if mean and denominator != 1:
         targets /= denominator or np.nan
     return targets
 
 
 def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     log_p = log_softmax(1, logits)
+    if summed and isfinite(total := np.vdot(targets, log_p)):
+        return np.array(-total)
     log_p[(targets == 0) & (log_p < 0)] = 0  # 0 log 0 is 0, while a NaN stays
     return -(targets * log_p).sum(axis=None if summed else 1)
 
