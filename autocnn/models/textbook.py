@@ -31,6 +31,19 @@ class CentredConv2d(nn.Conv2d):
         return F.conv2d(x, self.weight, self.bias, padding=_margins(x.shape[-2:]))
 
 
+class EdgeConv2d(nn.Conv2d):
+    """A first layer whose kernels start with a sum of zero.
+
+    On pixels that are all positive, a kernel with a negative sum would leave its ReLU map dead from the start.
+    """
+
+    def reset_parameters(self) -> None:
+        kernels = nn.init.he_uniform_(self.weight).numpy()
+        self.weight.assign(kernels - kernels.mean(axis=(2, 3), keepdims=True))
+        if self.bias is not None:
+            nn.init.constant_(self.bias, 0.01)
+
+
 def _image(name: str, shape: Shape, smallest: int) -> Shape:
     if len(shape) != 3 or min(shape[1:]) < smallest:
         raise ValueError(f"{name} needs pictures (channels, height, width) of at least {smallest}x{smallest}: {shape}")
@@ -69,7 +82,7 @@ def face_net(classes: int = 2, shape: Shape = (3, 48, 48)) -> nn.Sequential:
     channels, height, width = _image("face_net", shape, 6)
     return nn.Sequential(
         {
-            "maps": nn.Conv2d(channels, 6, 5, groups=gcd(channels, 6)),
+            "maps": EdgeConv2d(channels, 6, 5, groups=gcd(channels, 6)),
             "relu": nn.ReLU(),
             "pool": nn.MaxPool2d(2),
             "hidden": nn.Conv2d(6, 6, ((height - 4) // 2, (width - 4) // 2), groups=6),
