@@ -86,7 +86,7 @@ def check_conv2d(conv: Callable[..., Any], *, bias: bool = True, **options: Any)
         return [(batch, channels, height, width), (filters, channels, kernel, kernel), (filters,)][: 2 + bias]
 
     def reference(x: Any, w: Any, *b: Any, stride: int, padding: int) -> Tensor:
-        return F.conv2d(x, w, *b, stride=stride, padding=padding)
+        return F.conv2d(x, w, b[0] if b else None, stride, padding)
 
     defaults = {**_MAPS, "filters": [1, 2], "kernel": [1, 2, 3], "stride": [1, 2, 3], "padding": [0, 1, 2]}
     options = {**defaults, "reference": reference, **options}
@@ -203,7 +203,8 @@ class _Sweep:
             # A value that the smallest case still fails with, or cannot take, is not what makes the difference.
             if any(self._with(smallest, i, n) in tried for n in good):
                 clauses.append(_clause(name, [values[n] for n in bad], [values[n] for n in good]))
-        clauses = clauses or list(self._relations(tried, failing))[:1]
+        if len(clauses) != 1:
+            clauses = list(self._relations(tried, failing))[:1] or clauses
         share = f"{len(failing)} of {len(tried)} cases"
         return f"fails only when {' and '.join(clauses)} ({share})" if clauses else f"fails in {share}"
 

@@ -10,12 +10,14 @@ from ..kernels import reference
 from ..kernels.types import Array
 from .anomaly import first_bad
 from .causes import explain, explain_shape
-from .differences import TOLERANCE, Mismatch, Slopes, jittered, length, random_signs, scale_of
+from .differences import AGREEMENT, TOLERANCE, Mismatch, Slopes, jittered, length, random_signs, scale_of
 from .evidence import Evidence
 from .report import Failure
 from .source import is_users
 from .subject import Alone, Run, Whole
 from .tape import Call
+
+_IF_CONSTANT = "if this input needs no gradient, as a target does not, pass it as ac.tensor(values)."
 
 
 class Inquiry:
@@ -47,8 +49,8 @@ class Inquiry:
         except NotImplementedError:
             raise
         except Exception as error:
-            kind, cause = explain_shape(alone, dy, error, rng)
-            return Failure.of(call, alone.position, "has a broken backward", cause=cause, kind=kind)
+            kind, reason = explain_shape(alone, dy, error, rng)
+            return Failure.of(call, alone.position, "has a broken backward", cause=reason, kind=kind)
         if exact.compare(exact.direction(rng), quick=True).kind == "agrees":
             return None
         # The values may sit on a kink, where differences mean nothing. A wrong backward is also wrong close by.
@@ -57,16 +59,17 @@ class Inquiry:
             slopes = alone.slopes(near, dy)
         except Exception:  # the op accepts no such values
             near, slopes = alone.arrays, exact
-        mismatch = slopes.examine([slopes.direction(rng)])[1]
+        verdict, mismatch = slopes.examine([slopes.direction(rng)])
         if mismatch is None:
             return None if given else self._at_ties(alone, exact)
-        if not given and self._right_where_it_can_go(alone, slopes):
+        if not given and verdict.error > TOLERANCE and self._right_where_it_can_go(alone, exact):
             return None
         evidence = Evidence(alone, near, slopes, mismatch, rng)
         kind, cause = explain(evidence)
         worst = evidence.worst()
         mismatch = exact.mismatch(worst) or slopes.mismatch(worst) or mismatch
-        failure = Failure.of(call, alone.position, cause=cause, kind=kind, detail=evidence.extent())
+        detail = _IF_CONSTANT if kind == "missing" else evidence.extent()
+        failure = Failure.of(call, alone.position, cause=cause, kind=kind, detail=detail)
         return failure.showing(mismatch)
 
     def _at_ties(self, alone: Alone, slopes: Slopes) -> Failure | None:
@@ -101,14 +104,8 @@ class Inquiry:
         # Entries that stand still, such as those that a ReLU has zeroed, excuse a tie but no other fault.
         if not if_stuck and np.abs(v).min() < 1e-6 * np.abs(v).max():
             return False
-        exact = alone.slopes(alone.arrays, slopes.dy)
-        verdict = exact.compare(np.asarray(v / np.abs(v).max()))
-        return verdict.kind == "agrees" and verdict.error < 1e-6 and (if_stuck or self._tells(exact))
-
-    def _tells(self, exact: Slopes) -> bool:
-        """Whether a free direction shows the fault at the exact point; if not, passing there excuses nothing."""
-        verdict = exact.compare(exact.direction(self.rng))
-        return verdict.kind == "differs" and verdict.error > 100 * TOLERANCE
+        verdict = slopes.compare(np.asarray(v / np.abs(v).max()))
+        return verdict.kind == "agrees" and verdict.error < AGREEMENT
 
     def _in_context(self, alone: Alone) -> Failure | None:
         call = alone.call

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import combinations
 from math import isclose, isqrt
 
@@ -11,15 +12,15 @@ from ..kernels.types import Array
 from ..ops.custom import GradientShapeError
 from .differences import jittered, length
 from .evidence import Evidence
-from .layout import Cause, borders, misplaced, rearranged
-from .subject import Alone
+from .layout import Cause, borders, misplaced, rearranged, undilated
+from .subject import Alone, replaced
 
 
 def explain(evidence: Evidence) -> tuple[str, str | None]:
     """The kind of mistake and a sentence about it; the most specific explanations are tried first."""
     for test in (
         _unrepeatable, _missing, _upstream_ignored, _constant_factor, _wrong_order, rearranged, _activation,
-        _elementwise_slips, _terms_dropped, misplaced, borders,
+        _elementwise_slips, _terms_dropped, misplaced, undilated, borders, _misrouted,
     ):  # fmt: skip
         with suppress(Exception):  # the user's backward need not survive every experiment
             if cause := test(evidence):
@@ -108,13 +109,14 @@ def _constant_factor(e: Evidence) -> Cause | None:
     verdict = elsewhere.compare(elsewhere.direction(e.rng))
     if verdict.kind == "differs" and verdict.error > 2e-5:
         return None
-    if isclose(factor, -1, rel_tol=1e-4):
+    if isclose(factor, -1, rel_tol=1e-5):
         return "sign", "the sign is flipped: the gradient is the negative of the true one."
     ratio = max(abs(factor), 1 / abs(factor))
-    said = f"the gradient is off by a constant factor: it is {factor:.4g} times the true one"
-    said += f" (1/{ratio:.4g})" if 0 < factor < 1 and isclose(ratio, round(ratio), rel_tol=1e-4) else ""
+    whole = isclose(ratio, round(ratio), rel_tol=2e-5)
+    said = f"the gradient is off by a constant factor: it is {factor:.5g} times the true one"
+    said += f" (1/{round(ratio)})" if whole and 0 < factor < 1 else ""
     said += ", so its sign is flipped too" if factor < 0 else ""
-    meanings = list(dict.fromkeys(_meanings(e, round(ratio)))) if isclose(ratio, round(ratio), rel_tol=1e-4) else []
+    meanings = list(_meanings(e, round(ratio))) if whole else []
     return "factor", said + (f"; {round(ratio)} is {', and '.join(meanings)}." if meanings else ".")
 
 
@@ -133,8 +135,6 @@ def _meanings(e: Evidence, number: int) -> Iterator[str]:
         yield f"the length of axis {e.x.shape.index(number)}"
     elif k > 1 and k * k == number and not is_window and any(x.shape[-2:] == (k, k) for x in e.arrays):
         yield f"k² for a {k}x{k} kernel"
-    if number == 2:
-        yield "what the derivative of a square brings down"
 
 
 def _first_row(e: Evidence) -> Array:
@@ -147,8 +147,8 @@ def _first_row(e: Evidence) -> Array:
 def _wrong_order(e: Evidence) -> Cause | None:
     for other, x in enumerate(e.arrays):
         if other != e.position and x.shape == e.x.shape and e.alone.call.needs[other]:
-            backward = Alone(e.alone.call, other, e.alone.sandbox).pullback(e.arrays)
-            theirs = Alone(e.alone.call, other, e.alone.sandbox).slopes(e.arrays, e.dy, e.claimed)
+            alone = Alone(e.alone.call, other, e.alone.sandbox)
+            backward, theirs = alone.pullback(e.arrays), alone.slopes(e.arrays, e.dy, e.claimed)
             if e.mends(backward) and theirs.compare(theirs.direction(e.rng)).kind == "agrees":
                 pair = sorted((e.position, other))
                 return "order", f"the gradients of inputs {pair[0]} and {pair[1]} are swapped: each gets the other's."
@@ -159,6 +159,10 @@ def _sigmoid(x: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(x / 2)
 
 
+def _leak(slope: float, x: Array) -> Array:
+    return np.where(x > 0, 1, slope)
+
+
 # Each activation's derivative, from its input and from its output.
 _DERIVATIVES: list[tuple[str, Callable[[Array], Array], Callable[[Array], Array]]] = [
     ("tanh", lambda x: 1 - np.tanh(x) ** 2, lambda y: 1 - y * y),
@@ -167,12 +171,12 @@ _DERIVATIVES: list[tuple[str, Callable[[Array], Array], Callable[[Array], Array]
     ("softplus", _sigmoid, lambda y: -np.expm1(-y)),
     ("ELU", lambda x: np.exp(np.minimum(x, 0)), lambda y: np.minimum(y, 0) + 1),
     ("exp", np.exp, lambda y: y),
+    *((f"leaky ReLU with slope {s}", partial(_leak, s), partial(_leak, s)) for s in (0.01, 0.1, 0.2)),
 ]
 
 
 def _activation(e: Evidence) -> Cause | None:
-    leaks = [(f"leaky ReLU with slope {s}", *[lambda z, s=s: np.where(z > 0, 1, s)] * 2) for s in (0.01, 0.1, 0.2)]
-    for name, by_input, by_output in [*_DERIVATIVES, *leaks]:
+    for name, by_input, by_output in _DERIVATIVES:
         after, before = by_output(e.y), by_input(e.x)
         if e.mends(lambda dy: e.backward(dy * after)) or e.mends(lambda dy: e.backward(dy) * before):  # noqa: B023
             return "activation", f"an activation's derivative is missing: multiplying by that of {name} mends it."
@@ -199,10 +203,9 @@ def _elementwise_slips(e: Evidence) -> Cause | None:
         return "mask", "the mask is inverted: the gradient passes exactly where it should be stopped."
     if e.mends(e.backward_with(e.position, e.y)):
         return "argument", "the activation's derivative is a formula in its output, but is given its input."
-    if np.isfinite(e.alone.value([*e.arrays[: e.position], e.y, *e.arrays[e.position + 1 :]])).all():
-        at_output = e.alone.slopes([*e.arrays[: e.position], e.y, *e.arrays[e.position + 1 :]], e.dy, e.claimed)
-        if at_output.compare(at_output.direction(e.rng)).kind == "agrees":
-            return "argument", "the activation's derivative is taken at its output, where its input belongs."
+    at_output = e.alone.slopes(replaced(e.arrays, e.position, e.y), e.dy, e.claimed)
+    if np.isfinite(at_output.y).all() and at_output.compare(at_output.direction(e.rng)).kind == "agrees":
+        return "argument", "the activation's derivative is taken at its output, where its input belongs."
     return None
 
 
@@ -232,3 +235,13 @@ def _terms_dropped(e: Evidence) -> Cause | None:
                     f"contributions, which overwrite each other and do not accumulate.{also}"
                 )
     return None
+
+
+def _misrouted(e: Evidence) -> Cause | None:
+    """An op that picks winners, whose backward hands out whole gradients, but not to them."""
+    if e.y.size >= e.x.size or not _only_moves_values(e) or not e.given[~e.columns.any(axis=1)].any():
+        return None
+    copies = [claim.sum() / dy.sum() for claim, dy in zip(e.claims, e.dys)]
+    if not np.allclose(copies, max(round(copies[0]), 1), rtol=1e-9):
+        return None
+    return "routing", "the gradient goes to entries that the forward did not select; only the winners may get it."

@@ -14,7 +14,7 @@ from .differences import Mismatch, Slopes, jittered, length, random_signs
 from .precision import compare_kernels, compare_users_op
 from .report import Checked, Failure, GradcheckError, Report
 from .sandbox import Sandbox
-from .source import is_users, quoted, user_line
+from .source import is_users, outermost, quoted, user_line
 from .subject import Run, Whole, outputs_of
 from .tape import Call, Tape, as_tuple, widened
 
@@ -86,10 +86,10 @@ def _captured(whole: Whole, fn: Any, names: dict[Tensor, str]) -> list[Tensor]:
             raise ValueError("gradcheck has nothing to check: the function returns no floating-point values")
         for t in outputs:
             tapes[0].capture(t)
-    roots = [fn] if isinstance(fn, Module) else []
-    roots += [call.scope[0] for call in tapes[0].calls if call.scope and not call.scope[1]]
-    for root in dict.fromkeys(roots):
-        prefix = "" if len(set(roots)) == 1 else f"{type(root).__name__}."
+    modules = [fn] * isinstance(fn, Module) + [outermost(call.scope) for call in tapes[0].calls if call.scope]
+    roots = [module for module in dict.fromkeys(modules) if any(True for _ in module.parameters())]
+    for root in roots:
+        prefix = "" if len(roots) == 1 else f"{type(root).__name__}."
         names |= {p: prefix + name for name, p in root.named_parameters() if p not in names}
     if all(t in names for t in tapes[0].captured):
         return [t for t in names if t in tapes[0].captured]
@@ -185,8 +185,7 @@ class _Check:
                 if length(self.whole.rerun(run, run.arrays, place)[0] - run.y) > 1e-12 * length(run.y):
                     cause = (
                         f"the gradient is cut off: values leave the graph through {_EXITS[place.how]} and the result "
-                        "depends on them. Keep them as Tensors, wrap the NumPy code in ac.custom_op, or call "
-                        "detach() first if the cut is meant."
+                        "depends on them. Keep them as Tensors, or wrap the NumPy code in ac.custom_op."
                     )
                     failures.append(Failure(place.inside or place.how, position, place.location, cause, "cut"))
         if not failures and run.tape.hook:

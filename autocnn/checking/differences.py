@@ -57,6 +57,7 @@ class Step(NamedTuple):
     bend: Array  # for each output, half the gap between its two one-sided slopes
     noise: float  # what rounding alone could add to `excess`
     typical: float  # the size that slopes along such a direction have
+    claim: float  # the size of the claimed one
     moved: bool
 
     @property
@@ -134,13 +135,15 @@ class Slopes:
         noise = (self._rounding + (0 if moved else ROUNDING * length(self.dy))) / size
         typical = max(length(measured), length(claimed), self._floor)
         excess = float(claimed.sum() - measured.sum()) if np.any(move) else inf
-        return Step(size, excess, self.dy * (ahead + behind) / (2 * size), noise, typical, moved)
+        return Step(size, excess, self.dy * (ahead + behind) / (2 * size), noise, typical, length(claimed), moved)
 
     def compare(self, v: Array, quick: bool = False) -> Verdict:
         """Try steps along `v` until one bears out the claim. If none does, see whether they agree on another value."""
         top = -2 + max(0, ceil(-log10(self.scale) - 0.5))  # tiny values may need steps larger than themselves
         steps: dict[int, Step] = {}
         for power in dict.fromkeys([-6, -8, top - 2, -7, -5, -4, -9, -10, *range(-3, top + 1)]):
+            if power > -2 and any(step.noise < 1e-3 * abs(step.excess) and step.moved for step in steps.values()):
+                continue  # rounding is not what stands in the way
             step = self.step(v, 10.0**power)
             if not isfinite(step.excess):
                 continue
@@ -202,7 +205,8 @@ def _settle(steps: list[Step]) -> Verdict:
     ]
     errors = [max(doubts[i:]) / step.size + step.noise for i, step in enumerate(steps[:-2])]
     best = steps[int(np.argmin(errors))]
-    contested = any(abs(a.excess) + abs(b.excess) < 0.2 * abs(best.excess) for a, b in pairwise(steps) if a.moved)
+    # Float32 on one path of an op gives small steps a slope of their own, while large ones bear out the claim.
+    contested = any(abs(a.excess) + abs(b.excess) < 0.2 * min(abs(best.excess), a.claim) for a, b in pairwise(steps))
     if abs(best.excess) > MARGIN * min(errors) and not contested:
         return Verdict("differs", best.excess, best.typical, best.size)
     close = max(min(errors), abs(best.excess)) < 10 * TOLERANCE * best.typical

@@ -9,7 +9,7 @@ from ..kernels.types import Array
 from .differences import TOLERANCE, Mismatch, Slopes, length, random_signs
 from .subject import Alone, replaced
 
-_MOST_ENTRIES, _FEWEST_ENTRIES, _MOST_VALUES = 320, 24, 2_000_000
+_MOST_ENTRIES, _FEWEST_ENTRIES, _MOST_VALUES = 256, 24, 2_000_000
 
 
 class Evidence:
@@ -30,16 +30,16 @@ class Evidence:
 
     def _derivative(self, v: Array) -> Array:
         """The Jacobian times `v`. Outputs that meet a kink get smaller steps."""
-        size, result, slopes = self.mismatch.step, np.full(self.y.size, np.nan), []
-        for shrink in 1, 1e-1, 1e-2, 1e-3:
-            _, ahead, behind = (part.ravel() for part in self.slopes.sides(v, size * shrink))
-            slope = (ahead - behind) / (2 * size * shrink * self.slopes.scale)
-            slopes.append(slope)
-            smooth = np.abs(ahead + behind) <= 1e-2 * np.abs(ahead - behind).max()
-            result = np.where(np.isnan(result) & smooth, slope, result)
-            if not np.isnan(result).any():
+        slopes, bends = [], []
+        for size in self.mismatch.step * np.array([1, 1e-2, 1e-4]):
+            _, ahead, behind = (part.ravel() for part in self.slopes.sides(v, size))
+            slopes.append((ahead - behind) / (2 * size * self.slopes.scale))
+            bends.append(np.nan_to_num(np.abs(ahead + behind) / size, nan=np.inf))
+            if np.min(bends, axis=0).max() <= TOLERANCE * np.abs(ahead - behind).max() / size:
                 break
-        return np.nan_to_num(np.where(np.isnan(result), slopes[0], result))
+            if len(bends) > 1 and bends[-1].max() > 2 * bends[0].max():  # rounding has taken over
+                return np.nan_to_num(slopes[0])
+        return np.nan_to_num(np.choose(np.argmin(bends, axis=0), slopes))
 
     @property
     def is_large(self) -> bool:

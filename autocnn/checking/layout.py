@@ -43,12 +43,12 @@ def rearranged(e: Evidence) -> Cause | None:
     for what, move in _reorderings(e.x.shape, e.y.shape):
         if e.mends(lambda dy: move(e.backward(dy))):  # noqa: B023
             return "axes", f"the values are right, but the gradient has {what}."
-    flips = [
+    flips: list[tuple[str, Move]] = [
         (f"{_axes(axes)} reversed, so channels or positions swapped", partial(np.flip, axis=axes))
         for axes in _flips(e.y.shape)
     ]
     for what, move in [*flips, *_reorderings(e.y.shape, e.x.shape)]:
-        if all(e.is_right(claim, move(dy)) for dy, claim in zip(e.dys, e.claims)) and _matters(e, move):
+        if _reads(e, move):
             return "axes", f"the incoming gradient is read with {what}."
     for i in others:
         for what, move in _reorderings(e.arrays[i].shape, (), simple=e.is_large):
@@ -57,9 +57,11 @@ def rearranged(e: Evidence) -> Cause | None:
     return None
 
 
-def _matters(e: Evidence, move: Move) -> bool:
-    true, claim = e.true_along(e.dy), e.along(e.claimed)
-    return length(claim - e.true_along(move(e.dy))) < 0.02 * length(claim - true)
+def _reads(e: Evidence, move: Move) -> bool:
+    """Whether the backward gives what would be right for a changed dy."""
+    claim = e.along(e.claimed)
+    left, before = length(claim - e.true_along(move(e.dy))), length(claim - e.true_along(e.dy))
+    return left < 0.02 * before and all(e.is_right(dx, move(dy)) for dy, dx in zip(e.dys, e.claims))
 
 
 def _mends_with(e: Evidence, position: int, x: Array) -> bool:
@@ -144,17 +146,17 @@ def misplaced(e: Evidence) -> Cause | None:
     for moved, x in enumerate(e.arrays):
         for axes in _layouts(e, x) if x.dtype.kind == "f" else ():
             dys = [_one_position(e, axes, p) for p in range(min(4, max(e.y.shape[axis] for axis in axes)))]
-            if len(dys) < 4 or not e.is_large:
-                dys = [dy for dy in dys if e.true_along(dy).any()]
+            dys = [dy for dy in dys if e.true_along(dy).any()]
             in_place = [e.is_right(e.backward(dy), dy) for dy in dys]
             if all(in_place):
                 continue
             for found in _displacements(e, moved, axes, [dy for dy, right in zip(dys, in_place) if not right]):
-                if len(set(found)) > 1 or (found and in_place[0] and len(dys) < 4):
+                resizes = any(x.shape[axis] != e.y.shape[axis] for axis in axes)
+                if resizes and (len(set(found)) > 1 or (found and in_place[0] and len(dys) < 4)):
                     return "stride", (
                         "the stride is mishandled: the backward's windows advance by another step than the forward's."
                     )
-                if found and not any(in_place) and len(found) >= min(2, len(dys) - 1):
+                if len(set(found)) == 1 and not any(in_place) and len(found) >= min(2, len(dys) - 1):
                     return "padding", (
                         f"the padding is mishandled: every window is shifted by {found[0]} cells from its place, "
                         "as when a crop starts at the wrong offset."
@@ -187,22 +189,33 @@ def _displacements(e: Evidence, moved: int, axes: Shape, dys: list[Array]) -> It
     yield list(mended.values())
 
 
+def undilated(e: Evidence) -> Cause | None:
+    """Does spreading the cells of a window apart, from its first corner, mend the gradient?"""
+    for axes, gap in product(_layouts(e, e.x), (2, 3, 4)):
+        dy = _one_position(e, axes, min(e.y.shape[axis] for axis in axes) // 2)
+        claim, spread = e.backward(dy), np.zeros(e.x.shape)
+        cells = np.argwhere(claim)
+        targets = cells.copy()
+        targets[:, axes] += (gap - 1) * (cells - cells.min(axis=0))[:, axes]
+        inside = (targets < e.x.shape).all(axis=1)
+        spread[tuple(targets[inside].T)] = claim[tuple(cells[inside].T)]
+        if (targets != cells)[inside].any() and e.is_right(spread, dy):
+            return "dilation", f"the dilation is ignored: the cells of a window lie {gap} apart in the forward only."
+    return None
+
+
 def borders(e: Evidence) -> Cause | None:
     """Is the backward right but for a band at the edges, of the output that it reads or of the gradient?"""
     for axes in _MAP_AXES.get(e.y.ndim, []) if e.y.ndim > 2 else ():
-        for start, stop in (0, -1), (1, -1), (1, None):
-            for chosen in [axes, *((axis,) for axis in axes)]:
+        for start, stop in (0, -1), (1, -1), (1, None), (2, -2), (3, -3):
+            for chosen in [axes, *((axis,) for axis in axes if axis != -3)]:  # alone, -3 is NCHW's channels
                 keep = _interior(e.y.shape, chosen, start, stop)
-                if keep.any() and all(e.is_right(dx, dy * keep) for dy, dx in zip(e.dys, e.claims)):
-                    if _matters(e, partial(np.multiply, keep)) and _is_a_map(e, chosen):
-                        return (
-                            "border",
-                            "the borders are mishandled: the windows at the edge of the output are left out.",
-                        )
+                if keep.any() and _reads(e, partial(np.multiply, keep)):
+                    return "border", "the borders are mishandled: the gradient from the edge of the output is left out."
     for axes in _MAP_AXES.get(e.x.ndim, [])[: 1 if e.x.ndim < 4 else 2] if e.x.ndim > 1 else ():
         for width in 1, 2, 3:
             inside = _interior(e.x.shape, axes, width, -width)
-            if not inside.any() or e.wrong[inside.ravel()[e.entries]].any() or not (e.claimed * inside).any():
+            if inside.sum() < 4 or e.wrong[inside.ravel()[e.entries]].any() or not (e.claimed * inside).any():
                 continue
             verdict = e.slopes.compare(e.slopes.direction(e.rng) * inside)
             if verdict.kind == "agrees" and _fills_an_edge(e, axes):
@@ -212,11 +225,6 @@ def borders(e: Evidence) -> Cause | None:
                     f"and wrong only within the outermost {cells}."
                 )
     return None
-
-
-def _is_a_map(e: Evidence, axes: Shape) -> bool:
-    """A lone axis -3 is more likely the channels of NCHW than the rows of NHWC."""
-    return axes != (-3,)
 
 
 def _interior(shape: Shape, axes: Shape, start: int, stop: int | None) -> Array:

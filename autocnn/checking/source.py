@@ -58,12 +58,14 @@ def input_name(op: Op, position: int) -> str | None:
     return names[place] if place < len(names) else None
 
 
+def outermost(scope: Any) -> Any:
+    return outermost(scope[1]) if scope[1] else scope[0]
+
+
 def layer_name(scope: Any) -> str | None:
     """The innermost running module, by its path from the outermost."""
     if scope is None:
         return None
     inner = scope[0]
-    while scope[1]:
-        scope = scope[1]
-    path = next((path for path, module in scope[0].named_modules() if module is inner), "")
+    path = next((path for path, module in outermost(scope).named_modules() if module is inner), "")
     return f"{path} ({type(inner).__name__})" if path else type(inner).__name__

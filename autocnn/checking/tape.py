@@ -10,7 +10,7 @@ from ..autograd import Node, Observer, Op, Tensor, observe, state
 from ..kernels import reference
 from ..kernels.types import Array
 from ..ops.creation import Source
-from ..ops.shape import Cast
+from ..ops.shape import Cast, Detach
 from .sandbox import Keeper, Sandbox
 from .source import frames, is_users, node_in_backward, user_line
 
@@ -84,6 +84,7 @@ class Tape(Keeper):
         self.hook: str | None = None
         self.in_backward = False
         self._nudged: list[tuple[Tensor, Array]] = []
+        self._detached: dict[int, Array] = {}  # by the id of what detach() gave, the values that it was given
 
     def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
         self.end_nudge()
@@ -115,6 +116,8 @@ class Tape(Keeper):
         call.node = outputs[0]._node
         if call.node:
             self.by_node[call.node] = call
+        if isinstance(op, Detach) and call.needs[0]:
+            self._detached[id(call.output)] = call.arrays[0]
         if self.earlier is None:
             for t in inputs:
                 self.capture(t)
@@ -132,18 +135,21 @@ class Tape(Keeper):
 
     def read(self, tensor: Tensor) -> None:
         self.end_nudge()
-        if self._leaves_graph(tensor, "item" if any(f.f_code is Tensor.item.__code__ for f in frames()) else "numpy"):
+        how = "item" if any(frame.f_code is Tensor.item.__code__ for frame in frames()) else "numpy"
+        # `t.detach().numpy()` is PyTorch's spelling of `t.numpy()`: a habit, and no wish to stop the gradient.
+        values = self._detached.get(id(tensor._array), tensor._array)
+        if tensor._requires_grad or values is not tensor._array:
             self._nudged.append((tensor, tensor._array))
-            tensor._array = _nudged(tensor._array)
+            tensor._array = _nudged(values) if self._leaves_graph(tensor, how) else values
 
     def imported(self, data: Any, tensor: Tensor) -> None:
         super().imported(data, tensor)
-        if isinstance(data, Tensor) and self._leaves_graph(data, "tensor"):
+        if isinstance(data, Tensor) and data._requires_grad and self._leaves_graph(data, "tensor"):
             tensor._array = _nudged(tensor._array)
 
     def _leaves_graph(self, t: Tensor, how: str) -> bool:
         """Note an exit, and say whether it is the one whose values this run is to disturb."""
-        if not t._requires_grad or self.in_backward:
+        if self.in_backward:
             return False
         node = node_in_backward()
         place = Exit(how, user_line(), node.op.name if node else None)
@@ -153,7 +159,8 @@ class Tape(Keeper):
 
     def end_nudge(self) -> None:
         while self._nudged:
-            t, t._array = self._nudged.pop()
+            t, array = self._nudged.pop()
+            t._array = array
 
     def hooked(self) -> None:
         if self.in_backward:

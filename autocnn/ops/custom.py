@@ -83,7 +83,7 @@ class CustomGrad(Constant):
         if result is None or any(needed and position not in grads for position, needed in enumerate(self.needs)):
             raise ValueError(
                 f"the backward of {op.name} returned {0 if result is None else len(grads)} gradient(s) "
-                f"for {len(arrays)} array argument(s)"
+                f"for {len(arrays)} array argument(s); an argument that has none must not require one"
             )
         return tuple(self._checked(grads[i], x, i) for i, x in enumerate(arrays) if self.needs[i])
 
@@ -149,7 +149,7 @@ def custom_op(
     title = name or str(getattr(forward, "__name__", "<lambda>")).replace("<lambda>", "custom_op")
 
     def apply(*args: Any, **kwargs: Any) -> Tensor:
-        given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
+        given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         inputs = {place: value for place, value in given.items() if isinstance(value, Tensor | np.ndarray)}
         op = Custom(title, forward, backward, cache, given | dict.fromkeys(inputs), tuple(inputs))
         result = op(*inputs.values())
