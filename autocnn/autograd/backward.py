@@ -33,6 +33,7 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
     order = reverse_order(pending)
     useful = None if wanted is None else _leading_to(wanted, order)
     results: Gradients = {}
+    observer = state.observer
     with set_grad_enabled(create_graph):
         for node in order:
             dy = pending.pop(node, None)  # complete: every user of this node came earlier in the order
@@ -46,8 +47,8 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
             if True not in needs:
                 continue
             grads = input_gradients(node, needs, dy)
-            if state.observer:
-                state.observer.reversed(node, dy, grads)
+            if observer:
+                observer.reversed(node, dy, grads)
             for source, dx in zip(node.sources, grads):
                 if dx is not None:
                     pending[source] = pending[source] + dx if source in pending else dx
@@ -71,7 +72,7 @@ def input_gradients(node: Node, needs: Sequence[bool], dy: Tensor) -> list[Tenso
             continue
         like = node.leaf_values[position]
         like = node.sources[position] if like is None else like
-        if type(dx) is not Tensor or dx._array.shape != like.shape or dx._array.dtype != like.dtype:
+        if type(dx) is not Tensor or dx._array.shape != like.shape or dx._array.dtype is not like.dtype:
             grads[position] = as_tensor(_unbroadcast(as_tensor(dx), like.shape, node, position), like.dtype)
     return grads
 

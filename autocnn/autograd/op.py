@@ -97,12 +97,13 @@ class Node:
                 "pass retain_graph=True the first time to go through it again"
             )
         # A view of a leaf, such as w.T, stands for that leaf in whichever op saves it.
-        for t, value in zip(self.sources if self.op.is_view else self.inputs, self.leaf_values):
-            if value is not None and t._array is not value:
-                raise RuntimeError(
-                    f"{t.describe()} was changed after {self.op.name} saved it; "
-                    "call backward before the optimiser step or assignment, or run the forward pass again"
-                )
+        if self.inputs or self.op.is_view:
+            for t, value in zip(self.inputs or self.sources, self.leaf_values):
+                if value is not None and t._array is not value:
+                    raise RuntimeError(
+                        f"{t.describe()} was changed after {self.op.name} saved it; "
+                        "call backward before the optimiser step or assignment, or run the forward pass again"
+                    )
         if self.output is None:
             return self.inputs + self.extras
         output = Tensor(self.output)  # made anew: a node that held its own tensor would be a cycle

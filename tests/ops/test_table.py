@@ -2,7 +2,9 @@
 
 import importlib
 import pkgutil
+import sys
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ import autocnn as ac
 from autocnn.autograd import Observer, observe
 from autocnn.kernels import host, reference
 from autocnn.testing import check_op
-from tests.ops.table import ROWS, Draw, evaluate
+from tests.ops.samples import Draw
+from tests.ops.table import ROWS, evaluate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Using padding='same'")
 
@@ -105,23 +108,27 @@ def test_tuned_kernels_match_the_reference_kernels(row):
 
 def test_the_large_samples_reach_every_tuned_kernel(monkeypatch):
     """Otherwise the test above could compare a reference kernel with itself."""
-    from autocnn.kernels import cpu
-
-    ran, running = set(), []
-
-    def watched(name):
-        kernel = getattr(host, name)
-        return lambda *arguments: running.append(name) or kernel(*arguments)
-
     unreached = {name for name in reference.__all__ if getattr(host, name) is not getattr(reference, name)}
+
+    def watch(name, kernel, *arguments):
+        result, modules = kernel(*arguments), set()
+        if name in unreached:  # run it again, now that no planning is left to do
+            sys.setprofile(lambda frame, *_: modules.add(frame.f_globals["__name__"]))
+            try:
+                kernel(*arguments)
+            finally:
+                sys.setprofile(None)
+            if any(module.startswith("autocnn.kernels.cpu") for module in modules):
+                unreached.remove(name)
+        return result
+
+    assert unreached
     for name in unreached:
-        monkeypatch.setattr(host, name, watched(name))
-    call = cpu.Program.__call__
-    monkeypatch.setattr(cpu.Program, "__call__", lambda *arguments: ran.add(running[-1]) or call(*arguments))
+        monkeypatch.setattr(host, name, partial(watch, name, getattr(host, name)))
     for row in ROWS:
         for seed in range(4):
             Sample(row, seed, large=True).results(laid_out(seed))
-    assert ran == unreached
+    assert not unreached
 
 
 @pytest.mark.parametrize(("code", "message"), [case for row in ROWS for case in row.bad.items()])
