@@ -122,6 +122,7 @@ def _forward(record: Record) -> dict[Node, Step]:
         copy = Node(node.op, tuple(inputs), (y, *extras))
         copy.sources = [t._node or source for t, source in zip(inputs, node.sources)]
         copy.needs, copy._hooks = node.needs, node._hooks
+        copy.leaf_values = [None] * len(inputs)  # the copy has its own values, so the leaves may have changed
         y._node, y._requires_grad = copy, True
         step.result.array, step.extras = y._array, tuple(t._array for t in extras)
         copies[copy] = step
