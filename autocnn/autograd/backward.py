@@ -83,9 +83,8 @@ def _unbroadcast(dx: Tensor, shape: tuple[int, ...], node: Node, position: int) 
     if added < 0 or any(size not in (1, got) for size, got in zip(shape, dx.shape[added:])):
         raise ValueError(f"{node.op.name} gave a gradient of shape {dx.shape} for input {position} of shape {shape}")
     stretched = tuple(added + axis for axis, size in enumerate(shape) if size != dx.shape[added + axis])
-    if stretched:
-        dx = dx.sum(axis=stretched, keepdims=True)
-    return dx.sum(axis=tuple(range(added))) if added else dx
+    dx = dx.sum(axis=(*range(added), *stretched)) if added or stretched else dx
+    return dx.reshape(shape) if stretched else dx
 
 
 def _leading_to(wanted: set[Any], order: list[Node]) -> set[Any]:
