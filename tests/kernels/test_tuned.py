@@ -91,9 +91,10 @@ def test_pooling(data, extent, size, stride, padding, dilation, ceil_mode, maps,
     window, samples = window_on(extent, size, stride, padding, dilation, ceil_mode), data.draw(st.integers(1, 20))
     x, dy = array(data.draw, samples, maps, *extent).round(1), array(data.draw, samples, maps, *window.output)
     assume(np.isfinite(reference.max_pool(window, x)[0]).all())
-    _, winners = check("max_pool", count, window, x)
-    assert (winners == reference.max_pool(window, x)[1]).all()
-    check("max_pool_scatter", count, window, dy, winners)
+    if window.dilation == (1, 1):
+        _, winners = check("max_pool", count, window, x)
+        assert (winners == reference.max_pool(window, x)[1]).all()
+        check("max_pool_scatter", count, window, dy, winners)
     check("sum_pool", count, window, 0.3, x)
     check("sum_pool_spread", count, window, 0.3, dy)
 
@@ -207,3 +208,18 @@ def test_maps_larger_than_the_cache(shape):
     check("conv2d", 2, window, 1, x, w)
     check("conv2d_input_grad", 2, window, 1, x, w)
     check("conv2d_weight_grad", 2, window, 1, x, x - 1)
+
+
+@examples
+@given(st.data(), pairs(9, 40), st.sampled_from([(7, 1), (6, 1), (4, 2), (5, 2), (7, 2), (6, 3)]), pairs(0, 4))
+def test_strided_and_large_kernels(data, extent, kernel, padding):
+    inputs, outputs = (data.draw(st.sampled_from(sizes)) for sizes in ([3, 16, 24], [32, 70]))
+    check_convolution(data.draw, slide(extent, *kernel, padding, 1), 1, data.draw(st.integers(1, 6)), inputs, outputs)
+
+
+@examples
+@given(st.data(), pairs(7, 20), st.sampled_from([3, 5, (2, 3)]), pairs(1, 2), pairs(0, 3), st.sampled_from([6, 32]))
+def test_depthwise(data, extent, size, stride, padding, maps):
+    check_convolution(
+        data.draw, slide(extent, size, stride, padding, 1), maps, data.draw(st.integers(1, 5)), maps, maps
+    )

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..geometry import Pair, Window
-from . import winograd
+from . import depthwise, winograd
 from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last, dense, padded, windows
 from .plan import Plan, Task
 from .products import contract, cycles, offsets, summed_over_tasks
 from .routines import pooling
 from .routines.vectors import LANES
+from .stacking import stacking
 
 
 def _by_group(t: Buffer, groups: int, axes: tuple[int, ...]) -> Buffer:
@@ -24,9 +25,9 @@ def _is_depthwise(groups: int, inputs: int, outputs: int) -> bool:
     return groups == inputs == outputs > 1
 
 
-def _readable(plan: Plan, x: Buffer, window: Window, depthwise: bool) -> Buffer:
+def _readable(plan: Plan, x: Buffer, window: Window, lanewise: bool) -> Buffer:
     """Padded maps. The micro-kernel reads any layout, and a few planes stay in cache as well as interleaved ones."""
-    planes = x.shape[1] <= 4 and not depthwise and not x.is_dense(CHANNELS_LAST)
+    planes = x.shape[1] <= 4 and not lanewise and not x.is_dense(CHANNELS_LAST)
     return padded(plan, x, window, (0, 1, 2, 3) if planes else CHANNELS_LAST)
 
 
@@ -40,6 +41,8 @@ def _schedule(w: Buffer, window: Window, *maps: Buffer) -> dict[str, Any]:
 def _forward(
     plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None, lanewise: bool
 ) -> Buffer:
+    if lanewise and depthwise.takes(window):
+        return depthwise.slide(plan, window, x, w, bias, False)
     x = _readable(plan, x, window, lanewise)
     y = Buffer.new((len(x), len(w), *window.output), CHANNELS_LAST)
     schedule = _schedule(w, window, x, y)
@@ -94,6 +97,9 @@ def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: 
     w, bias = dense(plan, w, KERNEL_ORDER, False), None if bias is None else dense(plan, bias)
     if groups == 1 and winograd.pays(window, len(x), *w.shape[:2]):
         return winograd.correlate(plan, window, channels_last(plan, x), w, bias, window.output)
+    if groups == 1 and (cut := stacking(window, len(x), *w.shape[:2])):
+        x, w = cut.stack(plan, channels_last(plan, x), False), cut.stack(plan, w, True)
+        return winograd.correlate(plan, cut.small, x, w, bias, window.output)
     pixels, wide = _widened(window, len(w), groups)
     if pixels == 1 or len(x) * prod(window.output) < 64 * pixels:
         return _forward(plan, window, groups, x, w, bias, _is_depthwise(groups, x.shape[1], len(w)))
@@ -106,6 +112,8 @@ def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: 
 
 def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, lanewise: bool) -> Buffer:
     """Each output adds its share to the window that it read; a row of the window at a time, so that tasks never meet."""
+    if lanewise and depthwise.takes(window):
+        return depthwise.slide(plan, window, dy, w, None, True)
     dy = channels_last(plan, dy)
     channels, (rows, columns) = groups * w.shape[1], window.size
     dx = Buffer.new((len(dy), channels, *window.padded), CHANNELS_LAST)
@@ -144,22 +152,40 @@ def _reached(window: Window) -> Pair:
     return rows, columns
 
 
+def _rotated(plan: Plan, w: Buffer, groups: int) -> Buffer:
+    """The kernels turned by 180°, with each group's inputs and outputs swapped."""
+    turned = Buffer.new((groups * w.shape[1], len(w) // groups, *w.shape[2:]), KERNEL_ORDER)
+    assign(plan, turned.divide(0, groups), w.divide(0, groups).transpose((0, 2, 1, 3, 4))[..., ::-1, ::-1], False)
+    return turned
+
+
 def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer) -> Buffer:
-    if _is_depthwise(groups, groups * w.shape[1], len(w)):
-        return _backward(plan, window, groups, dy, dense(plan, w, KERNEL_ORDER, False), True)
-    if groups == 1 and winograd.pays(window, len(dy), *w.shape[:2], backward=True):
-        rotated = dense(plan, w.transpose((1, 0, 2, 3)), KERNEL_ORDER, False)[..., ::-1, ::-1]
+    sizes, lanewise = (len(dy), *w.shape[:2]), _is_depthwise(groups, groups * w.shape[1], len(w))
+    if groups == 1 and winograd.pays(window, *sizes, backward=True):
         reached = window.reversed._replace(output=_reached(window))
-        return winograd.correlate(plan, reached, channels_last(plan, dy), rotated, None, window.input)
-    return _backward(plan, window, groups, dy, dense(plan, w, (2, 0, 3, 1), False), False)
+        return winograd.correlate(plan, reached, channels_last(plan, dy), _rotated(plan, w, 1), None, window.input)
+    if window.stride == (1, 1) and min(window.reversed.padding) >= 0 and not (lanewise and depthwise.takes(window)):
+        little_padding = prod(window.input) <= 1.3 * prod(window.output)
+        if little_padding if groups > 1 else stacking(window.reversed, len(dy), w.shape[1], len(w)):
+            return conv2d(plan, window.reversed, groups, dy, _rotated(plan, w, groups))
+    elif groups == 1 and window.stride != (1, 1) and (cut := stacking(window, *sizes, backward=True)):
+        dy, w = channels_last(plan, dy), _rotated(plan, cut.stack(plan, w, True), 1)
+        return cut.unstack(plan, winograd.correlate(plan, cut.small.reversed, dy, w, None, cut.small.input), False)
+    return _backward(
+        plan, window, groups, dy, dense(plan, w, KERNEL_ORDER if lanewise else (2, 0, 3, 1), False), lanewise
+    )
 
 
 def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer) -> Buffer:
     dy = channels_last(plan, dy)
     dw = Buffer.new((dy.shape[1], x.shape[1] // groups, *window.size), KERNEL_ORDER)
+    if _is_depthwise(groups, x.shape[1], len(dw)) and depthwise.takes(window):
+        return depthwise.weight_grad(plan, window, x, dy)
     if groups == 1 and winograd.pays(window, len(x), *dw.shape[:2]):
-        winograd.weight_grad(plan, window, channels_last(plan, x), dy, dw)
-        return dw
+        return winograd.weight_grad(plan, window, channels_last(plan, x), dy)
+    if groups == 1 and (cut := stacking(window, len(x), *dw.shape[:2])):
+        stacked = cut.stack(plan, channels_last(plan, x), False)
+        return cut.unstack(plan, winograd.weight_grad(plan, cut.small, stacked, dy), True)
     pixels, wide = _widened(window, len(dw), groups)
     if pixels == 1 or dy.size // len(dw) < 64 * pixels:
         return _weight_grad(plan, window, groups, x, dy)

@@ -124,7 +124,9 @@ class Plan:
                 users[memory] = users.get(memory, 0) + 1
         stages = []
         for group in groups:
-            tasks, samples = self._tasks(sum(step.work for step in group)), _samples(group[0])
+            # Samples are already in the cache of the thread that had them last, so sharing them pays sooner.
+            samples, work = _samples(group[0]), sum(step.work for step in group)
+            tasks = self._tasks(work * (8 if samples >= 4 * self.threads else 1))
             if samples >= tasks and -(-samples // tasks) * tasks <= 1.15 * samples:
                 sliced = {buffer.memory for step in group for buffer in step.by_sample if _holds_samples(buffer)}
                 stages.append(_sweep(group, tasks, {m for m in sliced if users[m] == 1 and m not in kept}))

@@ -9,39 +9,40 @@ from .buffers import CHANNELS_LAST, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last
 from .plan import Plan, Task
 from .routines import pooling
+from .routines.vectors import LANES
 
 
-def _unrolled_side(window: Window) -> int:
-    if prod(window.size) > 256:  # a winner must fit a byte
+def _variant(window: Window, channels: int) -> tuple[int, int, bool, bool]:
+    if prod(window.size) > 256 or window.dilation != (1, 1):  # a winner must fit a byte
         raise Unsupported
-    return window.size[0] if window.size in ((2, 2), (3, 3)) and window.padded == window.input else 0
+    return *window.size, window.padded != window.input, channels % LANES > 0
 
 
 def max_pool(plan: Plan, window: Window, x: Buffer) -> tuple[Buffer, Buffer]:
-    side, x, geometry = _unrolled_side(window), channels_last(plan, x), Buffer.holding(window, np.int64)
+    variant, x, geometry = _variant(window, x.shape[1]), channels_last(plan, x), Buffer.holding(window, np.int64)
     y, winners = (Buffer.new(x.shape[:2] + window.output, CHANNELS_LAST, dtype) for dtype in (x.dtype, np.uint8))
 
     @plan.step(y.size * prod(window.size) / 5, (), (y, winners), (x, y, winners))
     def _(task: Task, x: Buffer, y: Buffer, winners: Buffer) -> None:
         rows = task.part(len(x) * window.output[0])
-        task.call(pooling.max_pool(side), x, y, winners, geometry, x.shape[1], rows.start, rows.stop)
+        task.call(pooling.max_pool(*variant), x, y, winners, geometry, x.shape[1], rows.start, rows.stop)
 
     return y, winners
 
 
 def max_pool_scatter(plan: Plan, window: Window, dy: Buffer, winners: Buffer) -> Buffer:
-    side, dy, geometry = _unrolled_side(window), channels_last(plan, dy), Buffer.holding(window, np.int64)
+    variant, dy, geometry = _variant(window, dy.shape[1]), channels_last(plan, dy), Buffer.holding(window, np.int64)
     if not winners.is_dense(CHANNELS_LAST):
         raise Unsupported
     dx = Buffer.new(dy.shape[:2] + window.input, CHANNELS_LAST)
-    overlapping = any((size - 1) * gap >= step for size, gap, step in zip(window.size, window.dilation, window.stride))
+    overlapping = any(size > step for size, step in zip(window.size, window.stride))
     if not window.tiles_input:
         assign(plan, dx, ZERO)
 
     @plan.step(dy.size * prod(window.size) / 5, (), (dx,), (dx, dy, winners))
     def _(task: Task, dx: Buffer, dy: Buffer, winners: Buffer) -> None:
         rows = task.part(len(dx) * window.output[0], window.output[0] if overlapping else 1)
-        routine = pooling.max_pool_scatter(side, overlapping)
+        routine = pooling.max_pool_scatter(*variant, overlapping)
         task.call(routine, dx, dy, winners, geometry, dx.shape[1], rows.start, rows.stop)
 
     return dx

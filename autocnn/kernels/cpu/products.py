@@ -15,7 +15,6 @@ from .routines import pointwise, product
 from .routines.vectors import LANES, REGISTERS
 
 WIDEST = 4 if REGISTERS == 32 else 2  # vectors in a tile
-_FIRST_LEVEL = 24 << 10  # bytes of `b` that stay in the first-level cache while the rows go by
 
 
 @lru_cache(256)
@@ -61,20 +60,29 @@ def contract(
         depth = task.part(len(a_depths))
     elif share:
         rows = task.part(len(a_rows), row_unit if share == "rows" else min(24, -(-len(a_rows) // task.share[1])))
-    mode = product.ADD if add else product.OVERWRITE if bias is None else product.BIAS
+    mode = product.ADD * add + product.BIAS * (bias is not None)
     deep, widest = depth.stop - depth.start, WIDEST * (2 if len(a_rows) == 1 else 1)
     steps = len(c), a.strides[0], b.strides[0], c.strides[0], 0 if bias is None else bias.strides[0]
     for band in blocks(rows, max(192, CACHE // 8 // (c.shape[-1] + min(deep, 256))), 24):
         for panel in _panels(columns, widest):
             width = panel.stop - panel.start
             vectors = -(-width // LANES)
-            depth_block = max(1, -(-deep // max(1, deep * vectors * LANES * 4 // _FIRST_LEVEL)))
+            depth_block = -(-max(deep, 1) // -(-max(deep, 1) // (product.BLOCK // (vectors * LANES))))
             left = a[..., panel] if lanewise else a
             for first, height, tile in _row_tiles(band, vectors):
+                apart = b.strides[-2] % (8 * LANES) == 0 or (b.strides[-2] % LANES and vectors > 1)
+                packed = product.PACKED * bool(apart and height >= 30 and not lanewise)
                 task.call(
                     product.product(tile, vectors, width % LANES > 0, lanewise),
                     *(left, a_rows[first:], a_depths[depth], b[..., panel], b_depths[depth], c[..., panel]),
-                    *(c_rows[first:], None if bias is None else bias[..., panel], mode, height, deep, depth_block),
+                    *(
+                        c_rows[first:],
+                        None if bias is None else bias[..., panel],
+                        mode + packed,
+                        height,
+                        deep,
+                        depth_block,
+                    ),
                     *(width, *steps, task.queue),
                 )
                 task.idle_steps += len(c) * -(-height // tile) * deep

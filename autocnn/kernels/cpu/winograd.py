@@ -4,13 +4,13 @@ A 3 x 3 kernel then takes a quarter of the multiplications. Tiles go in blocks t
 """
 
 from functools import lru_cache
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
 from ..geometry import Pair, Window
 from ..types import Shape
-from .buffers import CHANNELS_LAST, Buffer
+from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
 from .layout import ZERO, assign
 from .plan import CACHE, Plan, Task, blocks
 from .products import WIDEST, contract, cycles, summed_over_tasks
@@ -19,6 +19,7 @@ from .routines.winograd import COLLECT, EVALUATE, EXPAND, transform
 
 _POINTS = 36
 _TRANSFORM = 90  # cycles for one vector of one tile
+_STREAMED_FROM = 16_000  # kernels
 _PANEL = WIDEST * LANES
 _BLOCK = 128  # channels of a weight's gradient that are summed together
 
@@ -34,20 +35,29 @@ def _tiles_per_sample(window: Window) -> int:
 
 
 def _cycles(tiles: int, outputs: int, inputs: int) -> float:
-    transforms = tiles * (-(-inputs // LANES) + -(-outputs // LANES)) + inputs * -(-outputs // LANES)
+    kernels = inputs * -(-outputs // LANES) * (max(3, tiles / 48) if inputs * outputs > _STREAMED_FROM else 1)
+    transforms = tiles * (-(-inputs // LANES) + -(-outputs // LANES)) + kernels
     return _POINTS * cycles(max(tiles, 4), inputs, outputs) + _TRANSFORM * transforms
 
 
-def pays(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> bool:
-    rows, columns = window.size
-    if window.stride != (1, 1) or rows != columns or not 3 <= rows <= 5:
-        return False
-    pixels = samples * prod(window.output)
+def cost(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> float:
+    """In cycles; infinite for a window that the method does not take."""
+    if window.stride != (1, 1) or window.size[0] != window.size[1] or not 2 <= window.size[0] <= 5:
+        return inf
+    return _cycles(samples * _tiles_per_sample(window), *((inputs, outputs) if backward else (outputs, inputs)))
+
+
+def worth(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> float:
+    """The cost below which the method is preferred to the direct one, which is exact on ties."""
+    pixels, (rows, columns) = samples * prod(window.output), window.size
     if backward:
-        direct = rows * cycles(pixels, outputs + 4, columns * inputs)
-        return _cycles(samples * _tiles_per_sample(window.reversed), inputs, outputs) < 0.85 * direct
-    direct = cycles(pixels, rows * columns * inputs, outputs)
-    return _cycles(samples * _tiles_per_sample(window), outputs, inputs) < 0.85 * direct
+        return 0.9 * rows * cycles(pixels, outputs + 4, columns * inputs)
+    return 0.9 * cycles(pixels, rows * columns * inputs, outputs)
+
+
+def pays(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> bool:
+    sizes = samples, outputs, inputs, backward
+    return cost(window.reversed if backward else window, *sizes) < worth(window, *sizes)
 
 
 @lru_cache(128)
@@ -119,7 +129,7 @@ def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | N
     total, at_once = len(x) * per_sample, _tiles_at_once(inputs, min(outputs, _PANEL))
     panels = list(blocks(slice(0, outputs), _PANEL, LANES))
     # Transformed kernels are four times the size: large ones, or ones read once, are made as they are needed.
-    streamed = inputs * outputs > 16_000 or total <= at_once * plan.threads
+    streamed = inputs * outputs > _STREAMED_FROM or total <= at_once * plan.threads
     by_columns = streamed and total < 24 * plan.threads and outputs >= 2 * LANES * plan.threads
     at_once = 48 if streamed else at_once
     kernels = [] if streamed else [_new_points(inputs, panel.stop - panel.start) for panel in panels]
@@ -157,8 +167,9 @@ def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | N
     return y
 
 
-def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer, dw: Buffer) -> None:
-    outputs, inputs = dw.shape[:2]
+def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
+    outputs, inputs = dy.shape[1], x.shape[1]
+    dw = Buffer.new((outputs, inputs, *window.size), KERNEL_ORDER)
     per_sample = _tiles_per_sample(window)
     total = len(x) * per_sample
     work, most = _cycles(total, outputs, inputs), (min(inputs, _BLOCK), min(outputs, _BLOCK))
@@ -184,7 +195,7 @@ def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer, dw: Buffer) -
                 accumulate(task, x[:, i], dy[:, o], slice(0, total), sums, False)
                 _transform_kernels(task, COLLECT, dw[o, i], sums)
 
-        return
+        return dw
     partial, finish = summed_over_tasks(plan, dw)
     sums = [_new_points(inputs, outputs) for _ in range(plan.threads)]
 
@@ -195,3 +206,4 @@ def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer, dw: Buffer) -
             _transform_kernels(task, COLLECT, partial(task), sums[task.index])
 
     finish(step)
+    return dw

@@ -15,10 +15,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from .jit import MOST_ARGUMENTS, Ints, routine
-from .vectors import I64, helper, instruction
+from .vectors import I64, helper, instruction, stack
 
 STAGES, FIRST_STAGE, ARRAYS = range(3)  # a program's header
 ABSOLUTE, FAILURE, WORKSPACE = range(3)  # bases; those of the other arrays follow
@@ -42,11 +41,7 @@ def _swap_if(builder: Any, pointer: Any, old: Any, new: Any) -> Any:
     return builder.extract_value(builder.cmpxchg(pointer, old, new, "acq_rel", "acquire"), 1)
 
 
-def _stack(size: int) -> Any:
-    return instruction(_ints)(lambda builder: cgutils.alloca_once(builder, I64, size=I64(size)))
-
-
-_argument_space, _base_space = _stack(MOST_ARGUMENTS), _stack(MOST_ARRAYS + WORKSPACE + 1)
+_argument_space, _base_space = stack(_int, MOST_ARGUMENTS), stack(_int, MOST_ARRAYS + WORKSPACE + 1)
 
 
 def _emit_call(builder: Any, address: Any, *arguments: Any) -> None:

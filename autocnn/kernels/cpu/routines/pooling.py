@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import inf
 from typing import Any
 
 from .jit import Bytes, Floats, Ints, routine
@@ -10,61 +9,56 @@ from .vectors import LANES, helper, load, registers, select, splat, store
 
 
 @helper
-def _unpack(w: Ints, side: int) -> Any:
-    """A Window's fields. A `side` above 0 promises a square that stays inside the map, which unrolls the loops."""
-    rows, columns = (side, side) if side else (w[0], w[1])
-    return rows, columns, w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11]
+def _corner(window: Ints, line: int) -> tuple[int, int, int]:
+    """The first row of a line's sample, and where that line's first window begins. `window` is a flat Window."""
+    sample, p = line // window[10], line % window[10]
+    return sample * window[8], p * window[2] - window[4], -window[5]
 
 
 @routine
-def max_pool(side: int) -> Any:
+def max_pool(rows: int, columns: int, clipped: bool, ragged: bool) -> Any:
+    """A cell outside the map is read as the nearest one inside, which is in the window too and never beats itself."""
+
     def loop(x: Floats, y: Floats, winners: Bytes, window: Ints, channels: int, first: int, end: int) -> None:
-        rows, columns, down, across, top, left, row_gap, column_gap, height, width, out_height, out_width = _unpack(
-            window, side
-        )
+        height, width, out_width, across = window[8], window[9], window[11], window[3]
         for line in range(first, end):
-            sample, i0 = line // out_height, line % out_height * down - top
+            start, top, left = _corner(window, line)
             for q in range(out_width):
-                j0 = q * across - left
                 for c in range(0, channels, LANES):
-                    best, winner, started = splat(-inf), splat(0.0), False
+                    lanes, best, winner = channels - c if ragged else LANES, splat(0.0), splat(0.0)
                     for i in range(rows):
+                        row = min(max(top + i, 0), height - 1) if clipped else top + i
                         for j in range(columns):
-                            row, column = i0 + i * row_gap, j0 + j * column_gap
-                            if side or (0 <= row < height and 0 <= column < width):
-                                value = load(x, ((sample * height + row) * width + column) * channels + c, channels - c)
-                                if started:
-                                    loses = (value <= best) | (best != best)
-                                    best, winner = select(loses, best, value), select(loses, winner, i * columns + j)
-                                else:
-                                    best, winner, started = value, splat(i * columns + j), True
-                    at = (line * out_width + q) * channels + c
-                    store(y, at, best, channels - c)
-                    store(winners, at, winner, channels - c)
+                            column = min(max(left + j, 0), width - 1) if clipped else left + j
+                            value = load(x, ((start + row) * width + column) * channels + c, lanes)
+                            cell = splat((row - top) * columns + column - left)
+                            loses = (value <= best) | (best != best)
+                            best = select(loses, best, value) if i or j else value
+                            winner = select(loses, winner, cell) if i or j else cell
+                    store(y, (line * out_width + q) * channels + c, best, lanes)
+                    store(winners, (line * out_width + q) * channels + c, winner, lanes)
+                left += across
 
     return loop
 
 
 @routine
-def max_pool_scatter(side: int, overlapping: bool) -> Any:
+def max_pool_scatter(rows: int, columns: int, clipped: bool, ragged: bool, overlapping: bool) -> Any:
     def loop(dx: Floats, dy: Floats, winners: Bytes, window: Ints, channels: int, first: int, end: int) -> None:
-        rows, columns, down, across, top, left, row_gap, column_gap, height, width, out_height, out_width = _unpack(
-            window, side
-        )
+        height, width, out_width, across = window[8], window[9], window[11], window[3]
         for line in range(first, end):
-            sample, i0 = line // out_height, line % out_height * down - top
+            start, top, left = _corner(window, line)
             for q in range(out_width):
-                j0 = q * across - left
                 for c in range(0, channels, LANES):
-                    at, lanes = (line * out_width + q) * channels + c, channels - c
+                    at, lanes = (line * out_width + q) * channels + c, channels - c if ragged else LANES
                     grad, winner = load(dy, at, lanes), load(winners, at, lanes)
                     for i in range(rows):
                         for j in range(columns):
-                            row, column = i0 + i * row_gap, j0 + j * column_gap
-                            if side or (0 <= row < height and 0 <= column < width):
-                                to = ((sample * height + row) * width + column) * channels + c
+                            if not clipped or (0 <= top + i < height and 0 <= left + j < width):
+                                to = ((start + top + i) * width + left + j) * channels + c
                                 value = select(winner == i * columns + j, grad, 0.0)
                                 store(dx, to, value + load(dx, to, lanes) if overlapping else value, lanes)
+                left += across
 
     return loop
 

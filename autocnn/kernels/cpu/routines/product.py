@@ -15,20 +15,40 @@ from numba import types
 from numba.core import cgutils
 
 from .jit import Floats, Ints, routine
-from .vectors import I32, I64, LANES, VECTOR, broadcast, call, emit_load, emit_store, instruction, lane_sum, load
+from .vectors import (
+    I32,
+    I64,
+    LANES,
+    VECTOR,
+    broadcast,
+    call,
+    emit_load,
+    emit_store,
+    instruction,
+    lane_sum,
+    load,
+    stack,
+    store,
+)
 
 MOST_ROWS = 8  # a tile reads this many entries of `a_rows`, even past the last row
-OVERWRITE, ADD, BIAS = range(3)
+ADD, BIAS, PACKED = 1, 2, 4  # bits of a mode. PACKED first copies `b`, whose rows may otherwise share cache sets.
+BLOCK = 6144  # entries of `b` that stay in the first-level cache while the rows go by
 # A queue of memory to fetch: bytes per step of k, the current stretch, and (start, size) pairs that end with size 0.
 PACE, CURRENT, STRETCHES = range(3)
+
+_packing_space, _table_space = stack(types.float32, BLOCK), stack(types.int64, BLOCK // LANES)
+_shifted = instruction(types.CPointer(types.int64), None, types.int64)(
+    lambda builder, table, n: builder.gep(table, [n])
+)
 
 
 def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
     """A tile of rows x vectors sums held in registers. With `lanewise`, `a` too runs along j."""
 
-    @instruction(types.void, *[None] * 8, *[types.int64] * 12)
+    @instruction(types.void, *[None] * 8, *[types.int64] * 11)
     def tile(builder: Any, a: Any, a_rows: Any, a_depths: Any, b: Any, b_depths: Any, c: Any, c_rows: Any, bias: Any,
-             a_at: Any, b_at: Any, c_at: Any, bias_at: Any, row: Any, height: Any, depth: Any, end_depth: Any,
+             a_at: Any, b_at: Any, c_at: Any, bias_at: Any, row: Any, height: Any, depth: Any,
              columns: Any, add: Any, ahead: Any, pace: Any) -> None:  # fmt: skip
         def entry(table: Any, index: Any) -> Any:
             return builder.load(builder.gep(table, [index]))
@@ -44,7 +64,7 @@ def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
                 builder.store(builder.fadd(builder.load(slot), term, flags=["contract"]), slot)
 
         def multiply(fetching: bool) -> None:
-            with cgutils.for_range(builder, end_depth, start=depth) as k:
+            with cgutils.for_range(builder, depth) as k:
                 if fetching:
                     line = builder.inttoptr(builder.add(ahead, builder.mul(k.index, pace)), I64.as_pointer())
                     call(builder, "prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
@@ -100,16 +120,24 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
     def loop(a: Floats, a_rows: Ints, a_depths: Ints, b: Floats, b_depths: Ints, c: Floats, c_rows: Ints,
              bias: Floats, mode: int, height: int, depth: int, depth_block: int, columns: int,
              groups: int, a_group: int, b_group: int, c_group: int, bias_group: int, queue: Ints) -> None:  # fmt: skip
+        packed, packed_depths = _packing_space(), _table_space()
         pace, at = queue[PACE], queue[CURRENT]
         ahead, remaining = queue[at], queue[at + 1]
         for g in range(groups):
             k = 0
             while k == 0 or k < depth:
-                end, bias_at = min(k + depth_block, depth), g * bias_group if mode == BIAS and k == 0 else -1
+                end, bias_at = min(k + depth_block, depth), g * bias_group if mode & BIAS and k == 0 else -1
+                right, right_depths, right_at = b, _shifted(b_depths, k), g * b_group
+                if mode & PACKED:
+                    for n in range(end - k):
+                        packed_depths[n] = n * vectors * LANES
+                        for j in range(0, vectors * LANES, LANES):
+                            value = load(b, right_at + right_depths[n] + j, columns - j if ragged else LANES)
+                            store(packed, packed_depths[n] + j, value, LANES)
+                    right, right_depths, right_at = packed, packed_depths, 0
                 for row in range(0, height, rows):
-                    tile(a, a_rows, a_depths, b, b_depths, c, c_rows, bias, g * a_group, g * b_group, g * c_group,
-                         bias_at, row, height - row, k, end, columns, mode == ADD or k > 0,
-                         ahead - k * pace, pace)  # fmt: skip
+                    tile(a, a_rows, _shifted(a_depths, k), right, right_depths, c, c_rows, bias, g * a_group, right_at,
+                         g * c_group, bias_at, row, height - row, end - k, columns, mode & ADD or k, ahead, pace)  # fmt: skip
                     if pace:
                         ahead, remaining = ahead + pace * (end - k), remaining - pace * (end - k)
                         if remaining <= 0:

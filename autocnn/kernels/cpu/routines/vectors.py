@@ -154,10 +154,20 @@ def lane_max(builder: Any, x: Any) -> Any:
     return call(builder, f"vector.reduce.fmax.v{LANES}f32", ir.FloatType(), x)
 
 
-@instruction(types.CPointer(vector))
-def registers(builder: Any) -> Any:
-    """Room for a tile of vectors, which stays in registers where the loops over it unroll."""
-    return builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(VECTOR, 36)), VECTOR.as_pointer())
+def stack(kind: Any, count: int) -> Any:
+    """A function that gives room for `count` values on the stack."""
+
+    def emit(builder: Any) -> Any:
+        entry = {vector: VECTOR, types.float32: ir.FloatType(), types.int64: I64}[kind]
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.ArrayType(entry, count))
+        room.align = 64
+        return builder.bitcast(room, entry.as_pointer())
+
+    return instruction(types.CPointer(kind))(emit)
+
+
+registers = stack(vector, 36)  # which is where they stay, if the loops over them unroll
 
 
 def _operator(symbol: Any, result: Any, kind: Any, emit: Callable[..., Any]) -> None:

@@ -1,0 +1,60 @@
+"""Depthwise convolution with a small undilated kernel, which also serves most mean pools."""
+
+from math import prod
+
+import numpy as np
+
+from ..geometry import Window
+from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
+from .layout import channels_last, dense
+from .plan import Plan, Task
+from .products import summed_over_tasks
+from .routines import depthwise as routines
+from .routines.vectors import LANES
+
+_ZEROS = Buffer.holding(np.zeros(LANES))
+
+
+def takes(window: Window) -> bool:
+    return window.dilation == (1, 1) and window.stride[1] <= 2 and window.stride[1] <= window.size[1] <= 7
+
+
+def _work(window: Window, maps: Buffer) -> float:
+    return len(maps) * -(-maps.shape[1] // LANES) * (prod(window.output) * prod(window.size) + 3 * prod(window.input))
+
+
+def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | None, backward: bool) -> Buffer:
+    """The convolution of `source`, or with `backward` the input's gradient for the output's."""
+    source, w, channels = channels_last(plan, source), dense(plan, w, KERNEL_ORDER, False), len(w)
+    target = Buffer.new((len(source), channels, *(window.input if backward else window.output)), CHANNELS_LAST)
+    geometry, bias = Buffer.holding(window, np.int64), Buffer.holding(np.zeros(channels)) if bias is None else bias
+    variant = (
+        routines.BACKWARD if backward else routines.FORWARD,
+        window.size[1],
+        window.stride[1],
+        channels % LANES > 0,
+    )
+
+    @plan.step(_work(window, source), (w, bias), (target,), (target, source))
+    def _(task: Task, target: Buffer, source: Buffer) -> None:
+        rows = task.part(len(target) * target.shape[2])
+        task.call(
+            routines.depthwise(*variant), target, source, w, bias, _ZEROS, geometry, channels, rows.start, rows.stop
+        )
+
+    return target
+
+
+def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
+    channels, geometry = x.shape[1], Buffer.holding(window, np.int64)
+    dw = Buffer.new((channels, 1, *window.size), KERNEL_ORDER)
+    partial, finish = summed_over_tasks(plan, dw)
+
+    @plan.step(_work(window, x), (), (dw,), (channels_last(plan, x), dy))
+    def step(task: Task, x: Buffer, dy: Buffer) -> None:
+        rows = task.part(len(dy) * dy.shape[2])
+        routine = routines.depthwise_weight_grad(window.size[1], window.stride[1], channels % LANES > 0)
+        task.call(routine, partial(task), not task.first, x, dy, _ZEROS, geometry, channels, rows.start, rows.stop)
+
+    finish(step)
+    return dw

@@ -1,0 +1,112 @@
+"""Depthwise convolution of channels-last maps, in tiles along a row so that each input is loaded once per kernel row.
+
+All three directions multiply the same pairs: tap j joins output t with input t * stride + j.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba import types
+
+from .jit import Floats, Ints, routine
+from .vectors import I64, LANES, emit_load, instruction, load, registers, splat, store
+
+FORWARD, BACKWARD, WEIGHTS = range(3)
+_TILE = 8
+
+
+def _row_of_products(direction: int, taps: int, stride: int) -> Any:
+    """sums[...] += source[column + u] * factors[...] for the pairs of one tile; outside the map the source is zero."""
+    terms: dict[int, list[tuple[int, int]]] = {}  # by u: which sum, and which factor
+    for t in range(_TILE):
+        for j in range(taps):
+            if direction == FORWARD:
+                terms.setdefault(t * stride + j, []).append((t, j))
+            elif direction == WEIGHTS:  # two sets of sums, so that each need not wait for its last addition
+                terms.setdefault(t * stride + j, []).append((j + t % 2 * taps, t))
+            elif (t - j) % stride == 0:
+                terms.setdefault((t - j) // stride, []).append((t, j))
+
+    @instruction(types.void, *[None] * 4, *[types.int64] * 5)
+    def row(builder: Any, sums: Any, factors: Any, source: Any, zeros: Any,
+            at: Any, column: Any, width: Any, step: Any, lanes: Any) -> None:  # fmt: skip
+        for u, pairs in sorted(terms.items()):
+            position = builder.add(column, I64(u))
+            pointer = builder.gep(source, [builder.add(at, builder.mul(position, step))])
+            pointer = builder.select(builder.icmp_unsigned("<", position, width), pointer, zeros)
+            value = emit_load(builder, pointer, I64(0), lanes)
+            for total, factor in ((builder.gep(sums, [I64(s)]), builder.gep(factors, [I64(f)])) for s, f in pairs):
+                term = builder.fmul(value, builder.load(factor), flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+
+    return row
+
+
+@routine
+def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
+    """Rows `first` to `end` of the target, counted through the batch. `w` is (rows, taps, channels)."""
+    row, backward = _row_of_products(direction, taps, stride), direction == BACKWARD
+
+    def loop(target: Floats, source: Floats, w: Floats, bias: Floats, zeros: Floats, window: Ints, channels: int,
+             first: int, end: int) -> None:  # fmt: skip
+        rows, down, top, left = window[0], window[2], window[4], window[5]
+        height, width, out_height, out_width = window[8], window[9], window[10], window[11]
+        if backward:
+            height, width, out_height, out_width = out_height, out_width, height, width
+        sums, factors = registers(), registers()
+        for line in range(first, end):
+            sample, p = line // out_height, line % out_height
+            for q in range(-(left % stride) if backward else 0, out_width, _TILE):
+                column = (q + left) // stride if backward else q * stride - left
+                for c in range(0, channels, LANES):
+                    lanes = channels - c if ragged else LANES
+                    for t in range(_TILE):
+                        sums[t] = load(bias, c, lanes)
+                    for i in range((p + top) % down if backward else 0, rows, down if backward and down > 0 else 1):
+                        y = (p + top - i) // down if backward else p * down - top + i
+                        if 0 <= y < height:
+                            for j in range(taps):
+                                factors[j] = load(w, (i * taps + j) * channels + c, lanes)
+                            at = (sample * height + y) * width * channels + c
+                            row(sums, factors, source, zeros, at, column, width, channels, lanes)
+                    for t in range(_TILE):
+                        if 0 <= q + t < out_width:
+                            store(target, (line * out_width + q + t) * channels + c, sums[t], lanes)
+
+    return loop
+
+
+@routine
+def depthwise_weight_grad(taps: int, stride: int, ragged: bool) -> Any:
+    row = _row_of_products(WEIGHTS, taps, stride)
+
+    def loop(dw: Floats, add: int, x: Floats, dy: Floats, zeros: Floats, window: Ints, channels: int,
+             first: int, end: int) -> None:  # fmt: skip
+        rows, down, top, left = window[0], window[2], window[4], window[5]
+        height, width, out_height, out_width = window[8], window[9], window[10], window[11]
+        sums, grads = registers(), registers()
+        for j in range(0, 0 if add else rows * taps * channels, LANES):
+            store(dw, j, 0.0, rows * taps * channels - j)
+        for line in range(first, end):
+            for i in range(rows):
+                y = line % out_height * down - top + i
+                for c in range(0, channels if 0 <= y < height else 0, LANES):
+                    lanes, at = (
+                        channels - c if ragged else LANES,
+                        (line // out_height * height + y) * width * channels + c,
+                    )
+                    for j in range(2 * taps):
+                        sums[j] = splat(0.0)
+                    for q in range(0, out_width, _TILE):
+                        for t in range(_TILE):
+                            inside = q + t < out_width
+                            grads[t] = (
+                                load(dy, (line * out_width + q + t) * channels + c, lanes) if inside else splat(0.0)
+                            )
+                        row(sums, grads, x, zeros, at, q * stride - left, width, channels, lanes)
+                    for j in range(taps):
+                        to = (i * taps + j) * channels + c
+                        store(dw, to, load(dw, to, lanes) + (sums[j] + sums[taps + j]), lanes)
+
+    return loop

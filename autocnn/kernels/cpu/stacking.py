@@ -1,0 +1,91 @@
+"""Strided and large kernels brought within reach of Winograd's method.
+
+The kernel is cut into small square pieces: for a stride its interleaved phases, and else its quarters. The maps
+that each piece reads are stacked as further channels, which leaves one small convolution at stride 1.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+from ..geometry import Window
+from . import winograd
+from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
+from .layout import ZERO, assign, emit_copy
+from .plan import Plan, Task
+
+
+@dataclass(frozen=True, slots=True)
+class Stacking:
+    window: Window
+    pieces: int  # along each axis
+    size: int
+    gap: int  # from one piece's first tap to the next's
+
+    @property
+    def small(self) -> Window:
+        rows, columns = self.window.output
+        extent = rows + self.size - 1, columns + self.size - 1
+        return Window((self.size, self.size), (1, 1), (0, 0), (1, 1), extent, self.window.output)
+
+    def places(self, channels: int, kernel: bool) -> Iterator[tuple[Any, Any]]:
+        """For each piece, an index into the stacked kernel or maps and the matching one into the original."""
+        stride, window = self.window.stride[0], self.window
+        sizes = (
+            zip(self.small.size, window.size, (0, 0)) if kernel else zip(self.small.input, window.input, window.padding)
+        )
+        along = []
+        for stacked, extent, padding in sizes:
+            firsts = [piece * self.gap - padding for piece in range(self.pieces)]
+            inside = [
+                (first, max(0, -(first // stride)), min(stacked, -((first - extent) // stride))) for first in firsts
+            ]
+            along.append(
+                [(slice(a, max(a, b)), slice(at + a * stride, at + max(a, b) * stride, stride)) for at, a, b in inside]
+            )
+        for number, (rows, columns) in enumerate(product(*along)):
+            group = slice(number * channels, (number + 1) * channels)
+            yield (slice(None), group, rows[0], columns[0]), (..., rows[1], columns[1])
+
+    def stack(self, plan: Plan, x: Buffer, kernel: bool) -> Buffer:
+        extent, order = (self.small.size, KERNEL_ORDER) if kernel else (self.small.input, CHANNELS_LAST)
+        stacked = Buffer.new((len(x), x.shape[1] * self.pieces**2, *extent), order)
+        self._copy(plan, stacked, x, list(self.places(x.shape[1], kernel)), kernel)
+        return stacked
+
+    def unstack(self, plan: Plan, stacked: Buffer, kernel: bool) -> Buffer:
+        """For maps only where the pieces are phases, which never overlap."""
+        extent, order = (self.window.size, KERNEL_ORDER) if kernel else (self.window.input, CHANNELS_LAST)
+        x = Buffer.new((len(stacked), stacked.shape[1] // self.pieces**2, *extent), order)
+        self._copy(plan, x, stacked, [place[::-1] for place in self.places(x.shape[1], kernel)], kernel)
+        return x
+
+    @staticmethod
+    def _copy(plan: Plan, target: Buffer, source: Buffer, places: list[Any], kernel: bool) -> None:
+        if sum(target[to].size for to, _ in places) < target.size:
+            assign(plan, target, ZERO, not kernel)
+
+        @plan.step(target.size / 4, (source,) * kernel, (target,), () if kernel else (target, source))
+        def _(task: Task, target: Buffer = target, source: Buffer = source) -> None:
+            for to, at in places:
+                if target[to].size:
+                    emit_copy(task, target[to], source[at])
+
+
+def stacking(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> Stacking | None:
+    """How to stack this convolution, if that pays."""
+    (size, columns), (stride, across) = window.size, window.stride
+    if (size, stride, window.dilation) != (columns, across, (1, 1)) or size <= (5 if stride == 1 else stride):
+        return None
+    pieces = max(stride, 2)
+    small = -(-size // pieces)
+    plan = Stacking(window, pieces, small, small if stride == 1 else 1)
+    copying = (
+        samples * prod(plan.small.input) * pieces**2 * max(inputs / 3, 6) + outputs * inputs * (pieces * small) ** 2 / 2
+    )
+    fast = winograd.cost(
+        plan.small.reversed if backward else plan.small, samples, outputs, inputs * pieces**2, backward
+    )
+    return plan if fast + copying < winograd.worth(window, samples, outputs, inputs, backward) else None
