@@ -32,19 +32,25 @@ class Batches:
     augment: Callable[[Array, np.random.Generator], Array] | None
     world: World
     avoid_single: bool  # a last batch of one sample joins the one before
+    drop_last: bool
+
+    @property
+    def samples(self) -> int:
+        """In one epoch."""
+        return len(self.data) - self.drop_last * (len(self.data) % self.batch_size)
 
     def __len__(self) -> int:
-        full, rest = divmod(len(self.data), self.batch_size)
+        full, rest = divmod(self.samples, self.batch_size)
         return full + (rest > (self.avoid_single and full > 0))
 
     def blocks(self, key: tuple[int, ...], first_step: int) -> Iterator[Block]:
         """An epoch from `first_step` on. All its random choices follow from `key`, so it can be entered anywhere."""
         count, random = len(self.data), np.random.default_rng(key)
-        if self.sampling == "sequential" or (self.sampling == "shuffle" and len(self) == 1):
+        if self.sampling == "sequential" or (self.sampling == "shuffle" and self.batch_size == count):
             order = np.arange(count)
         else:
             order = random.permutation(count) if self.sampling == "shuffle" else random.integers(count, size=count)
-        edges = [*range(0, len(self) * self.batch_size, self.batch_size), count]
+        edges = [*range(0, len(self) * self.batch_size, self.batch_size), self.samples]
         per_step = -(-self.batch_size // self.world.size) * max(1, prod(self.data.shape))
         steps = 1 if self.chunk_size else max(1, min(BLOCK_STEPS, BLOCK_VALUES // per_step))
         for step in range(first_step, len(self), steps):

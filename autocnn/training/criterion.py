@@ -60,13 +60,15 @@ class Criterion:
             return y.reshape(-1) if self._labels_are_ids and y.ndim > 1 else y
         if self.levels is None:
             self.levels = (-1, 1) if self.function in DISTANCES and _is_tanh(output._node) else (0, 1)
+        if one_output and y.size == output.size:
+            y = y.reshape(output.shape)
         if self._labels_are_ids and not one_output:
             y = F.one_hot(y.reshape(-1), output.shape[-1])
-        elif one_output and y.size == output.size:
-            y = y.reshape(output.shape)
-            if not (self._labels_are_ids and self._binary):
-                return y
-        else:
+        elif self._signs and self.function in BINARY:
+            y = y > 0
+        elif not (self._labels_are_ids and self._binary):
+            if self._labels_are_ids and self.function in BINARY:
+                raise ValueError(f"with one output, {self.function.__name__} needs the labels 0 and 1, or -1 and 1")
             return y
         low, high = self.levels
         return y if (low, high) == (0, 1) else y.astype(output.dtype) * (high - low) + low
@@ -87,24 +89,25 @@ class Criterion:
 
     def hits(self, output: Array, y: Array) -> tuple[int, int]:
         """How many predictions are right, and of how many. Where the targets are not classes, there are none."""
-        two_valued = self._binary or self._signs
-        if output.size == y.size and (y.size == len(y) or not self._one_hot):
-            if not two_valued or self.function in BY_CLASS:
-                return (0, 0) if self.function not in BY_CLASS else self._agreement(output, y.argmax(axis=1))
-            return int(np.count_nonzero((output.reshape(y.shape) > self._threshold()) == (y > 0))), y.size
-        if output.shape == y.shape:
+        several = output.size > len(output)
+        if output.size != y.size:  # a class for each row of outputs
+            by_id = y.dtype.kind != "f" or self.function in BY_CLASS
+            if several and by_id and y.size * output.shape[1] == output.size:
+                return self._agreement(output, y.reshape(len(output), *output.shape[2:]))
+        elif several and output.shape == y.shape and (self._one_hot or self.function in BY_CLASS):
             return self._agreement(output, y.argmax(axis=1))
-        places = output.shape[:1] + output.shape[2:]
-        if y.size * np.prod(output.shape[1:2]) == output.size and (y.dtype.kind != "f" or self.function in BY_CLASS):
-            return self._agreement(output, y.reshape(places))
+        elif (threshold := self._threshold()) is not None:  # each output says yes or no
+            return int(np.count_nonzero((output.reshape(y.shape) > threshold) == (y > 0))), y.size
         return 0, 0
 
     def _agreement(self, output: Array, labels: Array) -> tuple[int, int]:
         counted = labels != self.options.get("ignore_index", -100)
         return int(np.count_nonzero((output.argmax(axis=1) == labels) & counted)), int(np.count_nonzero(counted))
 
-    def _threshold(self) -> float:
-        if self.function is F.binary_cross_entropy_with_logits or self._signs:
+    def _threshold(self) -> float | None:
+        if not (self._signs or (self._binary and self.function)):  # a user's loss may take logits or probabilities
+            return None
+        if self.function is F.binary_cross_entropy_with_logits or (self._signs and self.function not in BINARY):
             return 0
         return sum(self.levels) / 2 if self.levels and self._labels_are_ids else 0.5
 

@@ -69,6 +69,7 @@ def fit(
     restarts: train this many times and keep the lowest validation loss. `initialize(model)` draws the later starts.
     checkpoint: a file to save the whole state in, also at Ctrl-C. If it exists, `resume=True` continues it exactly.
     compile: whether to replay the step with `ac.compile`. By default, where model, loss and optimiser are built in.
+        Line searches and gradients in chunks always run define-by-run.
     distributed: share each batch among the ranks of an MPI job.
     on_epoch: called with the history after each epoch. It returns True to stop.
     """
@@ -78,9 +79,9 @@ def fit(
     world = mpi_world() if distributed else World()
     optimizer = Adam(model.parameters()) if optimizer is None else optimizer
     _check_optimizer(optimizer, model, clip_grad_norm)
-    sampling = optimizer.sampling
+    sampling, drop_last = optimizer.sampling, False
     if isinstance(train, DataLoader):
-        sampling = "shuffle" if train.shuffle else "sequential"
+        sampling, drop_last = "shuffle" if train.shuffle else "sequential", train.drop_last
         train, batch_size, augment = train.dataset, batch_size or train.batch_size, augment or train.augment
     train, validation = split_off_validation(train, validation, needed=restarts > 1 or patience is not None)
     if validation is not None and train.labels is not None:
@@ -93,7 +94,8 @@ def fit(
         whole_set, batch_norm = (batch_size or optimizer.batch_size) is None, uses_batch_statistics(model)
         batch_size = min(batch_size or optimizer.batch_size or len(train), len(train))
         chunk_size = _chunk_size(chunk_size, train, batch_size, whole_set, batch_norm, world)
-        batches = Batches(train, batch_size, sampling, chunk_size, augment, world, batch_norm and batch_size > 1)
+        avoid_single = batch_norm and batch_size > 1
+        batches = Batches(train, batch_size, sampling, chunk_size, augment, world, avoid_single, drop_last)
         replayable = not getattr(optimizer, "needs_closure", False) and chunk_size is None
         compiled = replayable and (safe_to_compile(gradient, optimizer) if compile is None else compile)
         per_step = _steps_with_batches(scheduler, scheduler_interval, optimizer)
@@ -104,7 +106,8 @@ def fit(
             "optimiser": type(optimizer).__name__,
             "schedule": scheduler and type(scheduler).__name__,
         }
-        if any(other != job for other in world.gather(job)):
+        plan = job, epochs, patience, restarts, len(validation or ())
+        if any(other != plan for other in world.gather(plan)):
             raise ValueError("the ranks differ in their data or settings; give every rank the same whole data set")
         if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
             checkpoint = Checkpoint(checkpoint)
@@ -130,11 +133,11 @@ def fit(
             job=job,
             at=Position(seed=int(generator().integers(1 << 62))),
         )
-        if checkpoint and saved:
+        if saved:
             try:
                 loop.restore(saved)
             except RuntimeError as error:
-                raise ValueError(f"{checkpoint.path}: a checkpoint of another model: {error}") from None
+                raise ValueError(f"{checkpoint and checkpoint.path}: a checkpoint of another model: {error}") from None
         elif world.size > 1:
             loop.restore(world.broadcast(loop.state()))
         history = loop.run()

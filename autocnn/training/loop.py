@@ -168,7 +168,7 @@ class Loop:
         self._finish_epoch()
         if self.checkpoint and self.checkpoint.due(epoch_ended=True):
             self._save()
-        return self.on_epoch is not None and any(self.world.gather(self.on_epoch(History(at.history)) is True))
+        return any(self.world.gather(self.on_epoch is not None and bool(self.on_epoch(History(at.history)))))
 
     def _run_block(self, block: Block, snapshot: State | None) -> int:
         """Make the block's steps, and return the number of a signal that any rank has received, or 0."""
@@ -204,7 +204,7 @@ class Loop:
     def _finish_epoch(self) -> None:
         at = self.at
         total, right, counted = at.sums
-        metrics = {"loss": total / len(self.batches.data)} | ({"accuracy": right / counted} if counted else {})
+        metrics = {"loss": total / self.batches.samples} | ({"accuracy": right / counted} if counted else {})
         if self.validation is not None:
             measured = measure(self.model, self.validation, self.criterion, self.world)
             metrics |= {f"val_{name}": value for name, value in measured.items()}

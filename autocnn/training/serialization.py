@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -71,8 +72,12 @@ def write_whole(path: PathLike, content: bytes) -> None:
     """Write beside `path` and then rename, so that a crash or a full disk leaves the old file as it was."""
     target = Path(path).expanduser().resolve()
     partial = target.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} is a folder or a device; give the name of a file")
     try:
         with open(partial, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)  # a private file stays private
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -96,6 +96,15 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert ac.load(tmp_path / "w")["w"].numpy().tolist() == [1, 1, 1] and os.listdir(tmp_path) == ["w"]
 
 
+def test_saving_keeps_permissions_and_replaces_only_files(tmp_path):
+    (tmp_path / "private").touch(0o600)
+    ac.save({}, tmp_path / "private")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="folder or a device"):
+        ac.save({}, tmp_path / "pipe")
+
+
 class Interrupting(Checkpoint):
     """Presses Ctrl-C at every third chance to save."""
 

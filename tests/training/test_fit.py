@@ -56,6 +56,12 @@ def test_the_optimiser_says_how_many_samples_a_step_takes():
     assert [len(b) for b in batches_seen(optim.BatchGD, chunk_size=4)] == [4, 4, 2] * 2
 
 
+def test_a_data_loader_brings_its_own_settings():
+    model, data = Spy(), (np.arange(10.0)[:, None], np.arange(10) % 2)
+    fit(model, ac.data.DataLoader(data, 4, drop_last=True), epochs=1)
+    assert model.seen == [[0, 1, 2, 3], [4, 5, 6, 7]]
+
+
 def test_the_three_kinds_of_sampling():
     def epochs(sampling):
         return np.reshape(batches_seen(partial(optim.SGD, sampling=sampling)), (2, 10)).tolist()
@@ -166,7 +172,7 @@ def test_labels_and_written_out_targets_train_alike(outputs, last, loss, levels)
     x, y = blobs(classes=max(outputs, 2))
     rows = np.where(np.eye(3)[y] if outputs == 3 else y[:, None], levels[1], levels[0]).astype(float)
     results = []
-    for targets in [y, rows, rows.astype(int)] + [rows.ravel()] * (outputs == 1):
+    for targets in [y, rows, rows.astype(int)] + [rows.ravel(), 2 * y - 1] * (outputs == 1):
         model = net(outputs, *last)
         history = fit(model, (x, targets), optim.Adam(model.parameters(), 0.05), loss, 8, 20, (x, targets))
         assert history["accuracy"][0] < 0.95 < history["val_accuracy"][-1]
@@ -311,6 +317,7 @@ def test_schedules_by_epoch_and_on_epoch(capsys):
         ({"validation": blobs()[0]}, "validation data needs labels"),
         ({"resume": True}, "needs checkpoint"),
         ({"model": net(1)}, "an output for each class"),
+        ({"model": net(1), "loss": nn.BCEWithLogitsLoss()}, "labels 0 and 1"),
     ],
 )
 def test_mistakes_are_named(options, message):
