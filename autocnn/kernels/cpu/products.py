@@ -15,6 +15,7 @@ from .routines import pointwise, product
 from .routines.vectors import LANES, REGISTERS
 
 WIDEST = 4 if REGISTERS == 32 else 2  # vectors in a tile
+_ZEROS = Buffer.holding(np.zeros(2 * WIDEST * LANES))
 
 
 @lru_cache(256)
@@ -26,7 +27,7 @@ def offsets(shape: Shape, strides: Shape) -> Buffer:
 
 
 def tile_rows(vectors: int) -> int:
-    return min(product.MOST_ROWS, (REGISTERS - vectors - 1) // vectors)
+    return min(product.MOST_ROWS if vectors < 3 else 6, (REGISTERS - vectors - 1) // vectors)
 
 
 def cycles(rows: int, depth: int, columns: int) -> float:
@@ -45,7 +46,7 @@ def contract(
     row_unit: int = 1,
     lanewise: bool = False,
 ) -> None:
-    """c[g, rows..., j] (+)= bias[g, j] + the sum of a[g, rows..., depths...] * b[g, depths..., j].
+    """c[g, rows..., j] = bias[g, j], or with `add` itself, + the sum of a[g, rows..., depths...] * b[g, depths..., j].
 
     j must be contiguous. If `lanewise`, `a` has a last axis j too. `share` is what the tasks divide between them:
     "rows" (in multiples of `row_unit`), "depth", "any" of the result, or None where the caller has seen to it.
@@ -60,14 +61,17 @@ def contract(
         depth = task.part(len(a_depths))
     elif share:
         rows = task.part(len(a_rows), row_unit if share == "rows" else min(24, -(-len(a_rows) // task.share[1])))
-    mode = product.ADD * add + product.BIAS * (bias is not None)
+    mode = product.ADD * add
     deep, widest = depth.stop - depth.start, WIDEST * (2 if len(a_rows) == 1 else 1)
+    if not deep:  # a task with no share of the sum
+        b, b_depths, depth, deep = _ZEROS.view(b.shape, (0,) * b.ndim), offsets((1,), (0,)), slice(0, 1), 1
+        a, a_rows = _ZEROS.view(a.shape, (0,) * a.ndim), offsets((len(a_rows),), (0,))
     steps = len(c), a.strides[0], b.strides[0], c.strides[0], 0 if bias is None else bias.strides[0]
-    for band in blocks(rows, max(192, CACHE // 8 // (c.shape[-1] + min(deep, 256))), 24):
+    for band in blocks(rows, max(768, CACHE // 8 // (c.shape[-1] + min(deep, 256))), 24):
         for panel in _panels(columns, widest):
             width = panel.stop - panel.start
             vectors = -(-width // LANES)
-            depth_block = -(-max(deep, 1) // -(-max(deep, 1) // (product.BLOCK // (vectors * LANES))))
+            depth_block = -(-deep // -(-deep // (product.BLOCK // (vectors * LANES))))
             left = a[..., panel] if lanewise else a
             for first, height, tile in _row_tiles(band, vectors):
                 apart = b.strides[-2] % (8 * LANES) == 0 or (b.strides[-2] % LANES and vectors > 1)
@@ -77,7 +81,7 @@ def contract(
                     *(left, a_rows[first:], a_depths[depth], b[..., panel], b_depths[depth], c[..., panel]),
                     *(
                         c_rows[first:],
-                        None if bias is None else bias[..., panel],
+                        _ZEROS if bias is None else bias[..., panel],
                         mode + packed,
                         height,
                         deep,

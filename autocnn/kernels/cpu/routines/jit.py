@@ -34,6 +34,9 @@ _POINTERS = {"Floats": types.float32, "Doubles": types.float64, "Ints": types.in
 _POINTERS |= {"Int32s": types.int32, "Bytes": types.uint8}
 MOST_ARGUMENTS = 19
 _ENTRY = "routine"
+binding.initialize_native_target()
+binding.initialize_native_asmprinter()
+binding.initialize_native_asmparser()
 
 
 def routine(make: Callable[..., Any]) -> Callable[..., int]:
@@ -85,8 +88,6 @@ def _announce() -> None:
 
 
 def _machine() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
     return target.create_target_machine(vectors.CPU, vectors.FEATURES, opt=3, reloc="pic", codemodel="small", jit=True)
 

@@ -1,6 +1,6 @@
 """The one micro-kernel behind convolution in all directions, matrix products and mean pooling.
 
-    c[c_rows[i] + j] (+)= bias[j] + the sum over k of a[a_rows[i] + a_depths[k]] * b[b_depths[k] + j]
+    c[c_rows[i] + j] = c[...] or bias[j], + the sum over k of a[a_rows[i] + a_depths[k]] * b[b_depths[k] + j]
 
 Tables of offsets stand in for strides, so a row of `a` can be a window of an image and nothing is unfolded.
 The arithmetic leaves the memory bus idle, so meanwhile it fetches what the steps after it will touch.
@@ -8,14 +8,15 @@ The arithmetic leaves the memory bus idle, so meanwhile it fetches what the step
 
 from __future__ import annotations
 
+from itertools import chain, repeat
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from .jit import Floats, Ints, routine
 from .vectors import (
+    FEATURES,
     I32,
     I64,
     LANES,
@@ -32,15 +33,32 @@ from .vectors import (
 )
 
 MOST_ROWS = 8  # a tile reads this many entries of `a_rows`, even past the last row
-ADD, BIAS, PACKED = 1, 2, 4  # bits of a mode. PACKED first copies `b`, whose rows may otherwise share cache sets.
-BLOCK = 6144  # entries of `b` that stay in the first-level cache while the rows go by
+ADD, PACKED = 1, 2  # bits of a mode. PACKED first copies `b`, whose rows may otherwise share cache sets.
+BLOCK = 8192  # entries of `b` that stay in the first-level cache while the rows go by
 # A queue of memory to fetch: bytes per step of k, the current stretch, and (start, size) pairs that end with size 0.
 PACE, CURRENT, STRETCHES = range(3)
 
-_packing_space, _table_space = stack(types.float32, BLOCK), stack(types.int64, BLOCK // LANES)
-_shifted = instruction(types.CPointer(types.int64), None, types.int64)(
-    lambda builder, table, n: builder.gep(table, [n])
+_packing_space, _table_space = stack(types.float32, BLOCK + LANES), stack(types.int64, BLOCK // LANES)
+_address = instruction(types.int64, None)(lambda builder, pointer: builder.ptrtoint(pointer, I64))
+_shifted, _shifted_floats = (
+    instruction(types.CPointer(kind), None, types.int64)(lambda builder, pointer, n: builder.gep(pointer, [n]))
+    for kind in (types.int64, types.float32)
 )
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """Left to choose, LLVM for x86 often puts the result where a factor was, and then shuffles and spills the sums."""
+    if "+fma" not in FEATURES.split(","):
+        return call(builder, f"fmuladd.v{LANES}f32", VECTOR, a, b, total)
+    kind = ir.FunctionType(VECTOR, [VECTOR] * 3)
+    return builder.asm(kind, "vfmadd231ps $1, $2, $0", "=v,v,v,0", [a, b, total], side_effect=True)
+
+
+def _keep_rolled(module: Any, branch: Any) -> None:
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = module.add_metadata([hint, hint])
+    loop.operands = loop, hint  # a loop's metadata begins with itself
+    branch.set_metadata("llvm.loop", loop)
 
 
 def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
@@ -59,56 +77,54 @@ def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
         def row_of(pointer: Any) -> list[Any]:
             return [emit_load(builder, pointer, I64(v * LANES), lanes(v)) for v in range(vectors)]
 
-        def accumulate(slots: list[Any], terms: list[Any]) -> None:
-            for slot, term in zip(slots, terms):
-                builder.store(builder.fadd(builder.load(slot), term, flags=["contract"]), slot)
-
-        def multiply(fetching: bool) -> None:
-            with cgutils.for_range(builder, depth) as k:
-                if fetching:
-                    line = builder.inttoptr(builder.add(ahead, builder.mul(k.index, pace)), I64.as_pointer())
-                    call(builder, "prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
-                right, at = row_of(builder.gep(b, [entry(b_depths, k.index)])), entry(a_depths, k.index)
-                for left, slots in zip(lefts, sums):
-                    here = builder.gep(left, [at])
-                    factors = row_of(here) if lanewise else [broadcast(builder, builder.load(here))] * vectors
-                    accumulate(slots, [builder.fmul(x, y, flags=["contract"]) for x, y in zip(factors, right)])
-
         def write(r: int, adding: bool) -> None:
             target = builder.gep(c, [entry(c_rows, I64(r))])
-            for v, (slot, old) in enumerate(zip(sums[r], row_of(target) if adding else sums[r])):
-                value = builder.fadd(builder.load(slot), old) if adding else builder.load(slot)
-                emit_store(builder, target, I64(v * LANES), value, lanes(v))
+            for v, (total, old) in enumerate(zip(totals[r], row_of(target) if adding else offsets)):
+                emit_store(builder, target, I64(v * LANES), builder.fadd(total, old), lanes(v))
 
         def write_all(adding: bool) -> None:
             """Row by row, so rows may overlap."""
-            with builder.if_else(builder.icmp_signed(">=", height, I64(rows)), likely=True) as (whole, partial):
-                with whole:
-                    for r in range(rows):
-                        write(r, adding)
-                with partial:
-                    for r in range(rows - 1):
-                        with builder.if_then(builder.icmp_signed(">", height, I64(r))):
-                            write(r, adding)
-
-        def either(condition: Any, emit: Any) -> None:
-            with builder.if_else(builder.icmp_signed("!=", condition, I64(0))) as (yes, no):
-                for block, value in (yes, True), (no, False):
-                    with block:
-                        emit(value)
+            done = builder.append_basic_block()
+            for r in range(rows):
+                write(r, adding)
+                more = builder.append_basic_block()
+                builder.cbranch(builder.icmp_signed(">", height, I64(r + 1)), more, done).set_weights([99, 1])
+                builder.position_at_end(more)
+            builder.branch(done)
+            builder.position_at_end(done)
 
         a, b, c = (builder.gep(pointer, [at]) for pointer, at in ((a, a_at), (b, b_at), (c, c_at)))
         a_rows, c_rows = builder.gep(a_rows, [row]), builder.gep(c_rows, [row])
         lefts = [builder.gep(a, [entry(a_rows, I64(r))]) for r in range(rows)]
-        zero = ir.Constant(VECTOR, None)
-        sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(vectors)] for _ in range(rows)]
-        with builder.if_then(builder.icmp_signed(">=", bias_at, I64(0))):
-            start = row_of(builder.gep(bias, [bias_at]))
-            for slots in sums:
-                for slot, value in zip(slots, start):
-                    builder.store(value, slot)
-        either(pace, multiply)
-        either(add, write_all)
+
+        # One loop that runs at least once and starts from zeros: with any more paths, LLVM spills the sums.
+        # k counts up to 0, which saves a register.
+        a_depths, b_depths, first = builder.gep(a_depths, [depth]), builder.gep(b_depths, [depth]), builder.neg(depth)
+        before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(body)
+        builder.position_at_end(body)
+        k, line = builder.phi(I64), builder.phi(I64)
+        sums = [[builder.phi(VECTOR) for _ in range(vectors)] for _ in range(rows)]
+        call(builder, "prefetch.p0", ir.VoidType(), builder.inttoptr(line, I64.as_pointer()), I32(0), I32(2), I32(1))
+        right, at, totals = row_of(builder.gep(b, [entry(b_depths, k)])), entry(a_depths, k), []
+        for left, old in zip(lefts, sums):
+            here = builder.gep(left, [at])
+            factors = row_of(here) if lanewise else [broadcast(builder, builder.load(here))] * vectors
+            totals.append([_multiply_add(builder, *terms) for terms in zip(factors, right, old)])
+        following = builder.add(k, I64(1))
+        carried = zip(chain(*sums), repeat(ir.Constant(VECTOR, None)), chain(*totals))
+        for phi, start, value in (k, first, following), (line, ahead, builder.add(line, pace)), *carried:
+            phi.add_incoming(start, before)
+            phi.add_incoming(value, builder.block)
+        _keep_rolled(builder.module, builder.cbranch(builder.icmp_signed("!=", following, I64(0)), body, after))
+        builder.position_at_end(after)
+
+        with builder.if_else(builder.icmp_signed("!=", add, I64(0))) as (adding, overwriting):
+            with adding:
+                write_all(True)
+            with overwriting:
+                offsets = row_of(builder.gep(bias, [bias_at]))
+                write_all(False)
 
     return tile
 
@@ -121,12 +137,13 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
              bias: Floats, mode: int, height: int, depth: int, depth_block: int, columns: int,
              groups: int, a_group: int, b_group: int, c_group: int, bias_group: int, queue: Ints) -> None:  # fmt: skip
         packed, packed_depths = _packing_space(), _table_space()
+        packed = _shifted_floats(packed, -_address(packed) // 4 % LANES)  # an aligned stack would cost a register
         pace, at = queue[PACE], queue[CURRENT]
         ahead, remaining = queue[at], queue[at + 1]
         for g in range(groups):
-            k = 0
-            while k == 0 or k < depth:
-                end, bias_at = min(k + depth_block, depth), g * bias_group if mode & BIAS and k == 0 else -1
+            for block in range(-(-depth // depth_block)):
+                k = block * depth_block
+                end, bias_at = min(k + depth_block, depth), g * bias_group
                 right, right_depths, right_at = b, _shifted(b_depths, k), g * b_group
                 if mode & PACKED:
                     for n in range(end - k):
@@ -137,14 +154,14 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
                     right, right_depths, right_at = packed, packed_depths, 0
                 for row in range(0, height, rows):
                     tile(a, a_rows, _shifted(a_depths, k), right, right_depths, c, c_rows, bias, g * a_group, right_at,
-                         g * c_group, bias_at, row, height - row, end - k, columns, mode & ADD or k, ahead, pace)  # fmt: skip
+                         g * c_group, bias_at, row, height - row, end - k, columns, mode & ADD or k,
+                         ahead if pace else _address(packed), pace)  # fmt: skip
                     if pace:
                         ahead, remaining = ahead + pace * (end - k), remaining - pace * (end - k)
                         if remaining <= 0:
                             at += 2
                             ahead, remaining = queue[at], queue[at + 1]
                             pace = pace if remaining else 0
-                k += depth_block
         if queue[PACE]:
             queue[PACE], queue[CURRENT], queue[at], queue[at + 1] = pace, at, ahead, remaining
 

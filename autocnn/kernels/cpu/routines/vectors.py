@@ -161,7 +161,6 @@ def stack(kind: Any, count: int) -> Any:
         entry = {vector: VECTOR, types.float32: ir.FloatType(), types.int64: I64}[kind]
         with builder.goto_entry_block():
             room = builder.alloca(ir.ArrayType(entry, count))
-        room.align = 64
         return builder.bitcast(room, entry.as_pointer())
 
     return instruction(types.CPointer(kind))(emit)
