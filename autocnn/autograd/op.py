@@ -42,15 +42,19 @@ class Op:
 
     def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor | None]:
         """The gradients of all inputs that need one. Override this where they share their work."""
+        if len(needs) == 1:  # the usual case, and much the quicker
+            return [self.vjp(0, dy, *saved)]
         return [self.vjp(wanted, dy, *saved) if needed else None for wanted, needed in enumerate(needs)]
 
     def __call__(self, *inputs: Any) -> Any:
         arrays, needs_grad = [], False
         for t in inputs:
-            if not isinstance(t, Tensor):
+            try:
+                arrays.append(t._array)
+            except AttributeError:  # plain data
                 return self(*map(as_tensor, inputs))
-            arrays.append(t._array)
-            needs_grad = needs_grad or t._requires_grad
+            if t._requires_grad:
+                needs_grad = True
         observer = state.observer
         result = observer.forward(self, inputs) if observer else self.forward(host, *arrays)
         outputs = tuple(map(Tensor, result)) if type(result) is tuple else (Tensor(result),)
@@ -76,15 +80,17 @@ class Node:
         array = outputs[0]._array
         self.op, self.shape, self.dtype = op, array.shape, array.dtype
         self.serial, self.scope = next(_serials), state.scope
-        self.sources: list[Any] = []  # for each input its node or, if it has none, the tensor itself
-        self.needs: list[bool] = []
-        self.leaf_values: list[Array | None] = []  # what those tensors held at the time
+        sources: list[Any] = []  # for each input its node or, if it has none, the tensor itself
+        leaf_values: list[Array | None] = []  # what those tensors held at the time
+        needs, saves = [], op.saves
         for t in inputs:
-            self.sources.append(t._node or t)
-            self.needs.append(t._requires_grad)
-            self.leaf_values.append(None if t._node else t._array)
-        self.inputs = inputs if op.saves & INPUTS else ()
-        self.output = array if op.saves & OUTPUT else None
+            node = t._node
+            sources.append(t if node is None else node)
+            leaf_values.append(t._array if node is None else None)
+            needs.append(t._requires_grad)
+        self.sources, self.leaf_values, self.needs = sources, leaf_values, needs
+        self.inputs = inputs if saves & INPUTS else ()
+        self.output = array if saves & OUTPUT else None
         self.extras: tuple[Tensor, ...] | None = outputs[1:]  # None once the node is freed
         self._hooks: list[Hook] | None = None
         self.retained: Callable[[], Tensor | None] | None = None

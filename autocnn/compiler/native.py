@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from ..kernels.types import Array
 from ..ops.indexing import Index
 from ..ops.shape import Broadcast
 from .graph import Graph, Instruction, has_effects
-
-_strides = attrgetter("strides")
 
 
 def _plan(planner: cpu.Planner, op: Op, inputs: list[cpu.Buffer]) -> Any:
@@ -48,6 +45,7 @@ def is_native(graph: Graph, instruction: Instruction) -> bool:
 def segment(instructions: list[Instruction], inputs: list[int], outputs: list[int]) -> Callable[..., Any]:
     """Instructions with no Python between them, as one function. It has a program for each layout of the inputs."""
     programs: dict[tuple[Any, ...], Callable[..., Any]] = {}
+    guess: tuple[int, Callable[..., Any]] | None = None
 
     def compute(kernels: Any, *arrays: Any) -> tuple[Any, ...]:
         values = dict(zip(inputs, arrays))
@@ -58,12 +56,16 @@ def segment(instructions: list[Instruction], inputs: list[int], outputs: list[in
         return tuple(np.array(values[value]) if kernels is reference else values[value] for value in outputs)
 
     def run(*arrays: Array) -> Any:
-        key = threads.count, *map(_strides, arrays)
-        program = programs.get(key)
-        if program is None:
+        nonlocal guess
+        if guess and guess[0] == threads.count and (result := guess[1](*arrays)) is not None:
+            return result
+        key = threads.count, *[(x.shape, x.strides, x.dtype) for x in arrays]
+        if key not in programs:
             if len(programs) >= 8:
                 programs.clear()
-            program = programs[key] = cpu.tuned(compute, arrays, partial(compute, reference), len(outputs) > 4)
+            programs[key] = cpu.tuned(compute, arrays, partial(compute, reference), len(outputs) > 4)
+        program = programs[key]
+        guess = (threads.count, program.guess) if hasattr(program, "guess") else None
         return program(*arrays)
 
     return run

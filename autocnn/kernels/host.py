@@ -14,7 +14,7 @@ from . import reference, threads
 from .reference import *  # noqa: F403
 from .types import Array
 
-LEAST_ENTRIES = 1000  # in the largest argument or result
+LEAST_ENTRIES = 512  # in the largest argument or result
 _MOST_CHOICES, _MOST_BYTES = 256, 64 << 20  # kept per kernel
 
 
@@ -36,16 +36,16 @@ def _result_size(name: str, settings: tuple[Any, ...], a: Array, b: Array | None
 
 def _is_large(name: str, settings: tuple[Any, ...], arrays: tuple[Array, ...]) -> bool:
     if name == "class_targets":
-        return settings[1] == np.float32 and settings[0] * arrays[0].size >= LEAST_ENTRIES
-    if not any(x.dtype == np.float32 for x in arrays) or (name == "reshape" and arrays[0].flags.c_contiguous):
-        return False
+        return settings[0] * arrays[0].size >= LEAST_ENTRIES
     return max(_result_size(name, settings, *arrays), *(x.size for x in arrays)) >= LEAST_ENTRIES
 
 
 def _choose(name: str, settings: tuple[Any, ...], arrays: tuple[Array, ...]) -> Callable[..., Any]:
     """A function of arrays like these."""
-    plain = (lambda *_: None) if name == "together" else partial(getattr(reference, name), *settings)
-    if not _is_large(name, settings, arrays):
+    plain = (lambda *_: ()) if name == "together" else partial(getattr(reference, name), *settings)
+    is_float32 = np.float32 in ([settings[1]] if name == "class_targets" else [x.dtype for x in arrays])
+    is_view = name == "reshape" and arrays[0].flags.c_contiguous
+    if is_view or not (is_float32 and _is_large(name, settings, arrays)):
         return plain
     from . import cpu
 
@@ -57,16 +57,25 @@ def _choose(name: str, settings: tuple[Any, ...], arrays: tuple[Array, ...]) -> 
 def _dispatcher(name: str, leading: int) -> Callable[..., Any]:
     """`leading` counts the settings that come before the kernel's arrays."""
     chosen: dict[Any, Callable[..., Any]] = {}
+    guesses: dict[Any, Callable[..., Any]] = {}  # by a key that is quicker to make; a wrong guess gives None
 
     def kernel(*arguments: Any) -> Any:
-        key, arrays = (threads.count, arguments[:leading]), arguments[leading:]
-        for x in arrays:
-            key += x.shape, x.strides, x.dtype  # type: ignore[assignment]
+        settings, arrays = arguments[:leading], arguments[leading:]
+        rough = settings, threads.count, len(arrays), arrays[0].shape, arrays[-1].shape
+        guess = guesses.get(rough)
+        if guess and (result := guess(*arrays)) is not None:
+            return result
+        key = rough, *[(x.shape, x.strides, x.dtype) for x in arrays]
         function = chosen.get(key)
         if function is None:
             if len(chosen) >= _MOST_CHOICES or sum(getattr(f, "size", 0) for f in list(chosen.values())) > _MOST_BYTES:
                 chosen.clear()
-            function = chosen[key] = _choose(name, arguments[:leading], arrays)
+                guesses.clear()
+            function = chosen[key] = _choose(name, settings, arrays)
+            if len(arrays) <= 3 and not _is_large(name, settings, arrays):  # two shapes tell
+                guesses[rough] = function
+        if hasattr(function, "guess"):
+            guesses[rough] = function.guess
         return function(*arrays)
 
     return kernel
@@ -81,5 +90,5 @@ _LEADING = {
 globals().update({name: _dispatcher(name, leading) for leading, names in _LEADING.items() for name in names.split()})
 
 # together((function, *settings), *arrays) runs function(*settings, kernels, *arrays), which calls several kernels,
-# as one program. It gives None where the tuned kernels would not be used.
+# as one program. It gives () where the tuned kernels would not be used.
 together = _dispatcher("together", 1)

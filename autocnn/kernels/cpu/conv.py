@@ -95,9 +95,9 @@ def _regrouped(maps: Buffer, channels: int) -> Buffer:
 
 def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
     w, bias = dense(plan, w, KERNEL_ORDER, False), None if bias is None else dense(plan, bias)
-    if groups == 1 and winograd.pays(window, len(x), *w.shape[:2]):
+    if groups == 1 and winograd.pays(window, len(x), len(w), w.shape[1]):
         return winograd.correlate(plan, window, channels_last(plan, x), w, bias, window.output)
-    if groups == 1 and (cut := stacking(window, len(x), *w.shape[:2])):
+    if groups == 1 and (cut := stacking(window, len(x), len(w), w.shape[1])):
         x, w = cut.stack(plan, channels_last(plan, x), False), cut.stack(plan, w, True)
         return winograd.correlate(plan, cut.small, x, w, bias, window.output)
     pixels, wide = _widened(window, len(w), groups)
@@ -160,7 +160,7 @@ def _rotated(plan: Plan, w: Buffer, groups: int) -> Buffer:
 
 
 def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer) -> Buffer:
-    sizes, lanewise = (len(dy), *w.shape[:2]), _is_depthwise(groups, groups * w.shape[1], len(w))
+    sizes, lanewise = (len(dy), len(w), w.shape[1]), _is_depthwise(groups, groups * w.shape[1], len(w))
     if groups == 1 and winograd.pays(window, *sizes, backward=True):
         reached = window.reversed._replace(output=_reached(window))
         return winograd.correlate(plan, reached, channels_last(plan, dy), _rotated(plan, w, 1), None, window.input)
@@ -181,9 +181,9 @@ def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: B
     dw = Buffer.new((dy.shape[1], x.shape[1] // groups, *window.size), KERNEL_ORDER)
     if _is_depthwise(groups, x.shape[1], len(dw)) and depthwise.takes(window):
         return depthwise.weight_grad(plan, window, x, dy)
-    if groups == 1 and winograd.pays(window, len(x), *dw.shape[:2]):
+    if groups == 1 and winograd.pays(window, len(x), len(dw), dw.shape[1]):
         return winograd.weight_grad(plan, window, channels_last(plan, x), dy)
-    if groups == 1 and (cut := stacking(window, len(x), *dw.shape[:2])):
+    if groups == 1 and (cut := stacking(window, len(x), len(dw), dw.shape[1])):
         stacked = cut.stack(plan, channels_last(plan, x), False)
         return cut.unstack(plan, winograd.weight_grad(plan, cut.small, stacked, dy), True)
     pixels, wide = _widened(window, len(dw), groups)

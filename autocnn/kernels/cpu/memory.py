@@ -43,7 +43,7 @@ def maker(shape: Shape, dtype: np.dtype, strides: Shape) -> Callable[[], Array]:
     """A function that gives a dense array on memory that no other array is using."""
     size = size_class(prod(shape) * dtype.itemsize)
     if size < _POOLED_FROM:
-        return partial(np.ndarray, shape, dtype, None, 0, strides)
+        return partial(np.ndarray, shape, dtype, None, 0, strides)  # type: ignore[arg-type]
     blocks = _blocks[size]
 
     def make() -> Array:

@@ -147,7 +147,8 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
 
         return
     b = b if b.strides[1] == 1 else dense(plan, b, by_sample=False)
-    by_sample = (a, c) if b.size <= CACHE // 16 or rows >= columns > 0 < a.strides[0] - a.strides[1] else ()
+    rows_are_samples = a.strides[0] > a.strides[1]
+    by_sample = (a, c) if rows_are_samples and (b.size <= CACHE // 16 or rows >= columns) else ()
 
     @plan.step(
         work, (b, bias, None if by_sample else a), (c,), by_sample, least_samples=8 if b.size < CACHE // 8 else 96
@@ -179,7 +180,7 @@ def matmul(plan: Plan, transpose_a: bool, transpose_b: bool, a: Buffer, b: Buffe
     a, b = a.broadcast_to(stack + a.shape[-2:]), b.broadcast_to(stack + b.shape[-2:])
     c = Buffer.new((*stack, a.shape[-2], b.shape[-1]))
 
-    @plan.step(prod(stack) * cycles(*a.shape[-2:], b.shape[-1]), (), (c,), (c, a, b))
+    @plan.step(prod(stack) * cycles(a.shape[-2], a.shape[-1], b.shape[-1]), (), (c,), (c, a, b))
     def _(task: Task, c: Buffer, a: Buffer, b: Buffer) -> None:
         for outer in each_index(*map(range, c.shape[:-3])):
             contract(task, a[outer], b[outer], c[outer])

@@ -22,7 +22,7 @@ FAILURE = Buffer.new((1,), dtype=np.int64)  # a routine sets it to stop the prog
 
 @cache
 def _driver() -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)(driver.run())
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3, ctypes.py_object)(driver.run())
 
 
 class Program:
@@ -30,6 +30,7 @@ class Program:
 
     def __init__(self, plan: Plan, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         bases = {FAILURE.memory: driver.FAILURE} | {b.memory: n for n, b in enumerate(inputs, driver.WORKSPACE + 1)}
+        self._inputs = inputs
         self._outputs: list[Callable[[], Array]] = []
         for buffer in outputs:
             whole = buffer.is_dense(buffer.order) and buffer.size * buffer.dtype.itemsize == buffer.memory.size
@@ -75,32 +76,39 @@ class Program:
             code[start] = len(code)
         return np.array(code, np.int64)
 
-    def function(self, several: bool, on_refusal: Callable[..., Any], reuse: bool = False) -> Callable[..., Any]:
+    def function(self, several: bool, on_refusal: Callable[..., Any], reuse: bool) -> Callable[..., Any]:
         """A function from the input arrays to the output, or to a tuple of `several`, which nothing else is using.
 
         A routine that finds bad values leaves it to `on_refusal` to say which. `reuse` keeps earlier outputs.
+        The function's `guess` is the same for any arrays as many, and gives None if they are laid out otherwise.
         """
-        run, address, threads, needed = (
-            _driver(),
-            ctypes.c_void_p(self._code.ctypes.data),
-            self._threads,
-            self._workspace,
-        )
-        makers, workspace = self._outputs, pool.workspace
+        run, threads, needed, makers = _driver(), self._threads, self._workspace, self._outputs
         make_all = pool.reusing(makers) if reuse else lambda: tuple(map(call, makers))
-        make = make_all if several else makers[0]
+        make, workspace = make_all if several else makers[0], pool.workspace
 
-        def function(*arrays: Array) -> Any:
-            result: Any = make()
-            memory = workspace.array if len(workspace.array) >= needed else workspace.grow(needed)
-            if workers.running < threads:
-                workers.start(threads)
-            if run(address, workers.POOL, (memory,) + arrays + (result if several else (result,))):
-                return on_refusal(*arrays)
-            return result
+        def checking(checks: Array) -> Callable[..., Any]:
+            code, layouts = ctypes.c_void_p(self._code.ctypes.data), ctypes.c_void_p(checks.ctypes.data)
 
-        size = self._code.nbytes + sum(memory.size for memory in self._constants)
-        vars(function).update(program=self, size=size)  # the first keeps the code alive
+            def function(*arrays: Array) -> Any:
+                result: Any = make()
+                memory = workspace.array
+                if len(memory) < needed:
+                    memory = workspace.grow(needed)
+                if workers.running < threads:
+                    workers.start(threads)
+                status = run(code, workers.POOL, layouts, (memory,) + arrays + (result if several else (result,)))
+                if status == driver.DONE:
+                    return result
+                return on_refusal(*arrays) if status == driver.REFUSED else None
+
+            vars(function)["keeps_alive"] = self, checks
+            return function
+
+        layouts = [len(self._inputs)]
+        for x in self._inputs:
+            layouts += id(x.dtype), x.ndim, *x.shape, *(stride * x.dtype.itemsize for stride in x.strides)
+        function, size = checking(np.zeros(1, np.int64)), self._code.nbytes + sum(m.size for m in self._constants)
+        vars(function).update(guess=checking(np.array(layouts, np.int64)), size=size)
         return function
 
 

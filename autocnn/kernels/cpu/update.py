@@ -18,7 +18,7 @@ def _update(
         if any(x.dtype != FLOAT32 or x.shape != given[0].shape for x in given[:floats]):
             raise Unsupported
         order = given[0].order
-        w, grad, *state = *(dense(plan, x, order, False) for x in given[:floats]), *given[floats:]
+        w, grad, *state = [dense(plan, x, order, False) for x in given[:floats]] + list(given[floats:])
         jobs.append((w, grad, state, [Buffer.new(x.shape, order if x.ndim else None, x.dtype) for x in (w, *state)]))
     results = tuple(new for *_, fresh in jobs for new in fresh)
     reads = [settings, *(x for w, grad, state, _ in jobs for x in (w, grad, *state))]

@@ -39,15 +39,15 @@ def class_targets(
     if weight is not None:
         targets *= weight
         denominator = (hits * weight).sum()
-    if mean and denominator != 1:
-        targets /= denominator or np.nan
+    if mean and denominator not in (0, 1):  # with every label ignored, nothing is learnt
+        targets /= denominator
     return targets
 
 
 def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     log_p = log_softmax(1, logits)
-    if summed and isfinite(total := np.vdot(targets, log_p)):
-        return np.array(-total)
+    if summed and isfinite(total := float(np.vdot(targets, log_p))):
+        return np.array(-total, logits.dtype)
     log_p[(targets == 0) & (log_p < 0)] = 0  # 0 log 0 is 0, while a NaN stays
     return -(targets * log_p).sum(axis=None if summed else 1)
 
@@ -55,5 +55,5 @@ def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
 def cross_entropy_grad(dy: Array, logits: Array, targets: Array) -> Array:
     """p - t for a row of targets that sums to 1; `dy` is one number, or one per sample."""
     scores = np.exp(logits - logits.max(axis=1, keepdims=True))
-    p = scores / scores.sum(axis=1, keepdims=True)
-    return (p * targets.sum(axis=1, keepdims=True) - targets) * dy.reshape(-1, 1)
+    expected = scores * (targets.sum(axis=1, keepdims=True) / scores.sum(axis=1, keepdims=True))
+    return (expected - targets) * (dy[:, None] if dy.ndim else dy)

@@ -27,7 +27,11 @@ BUSY, WORKERS = range(2)
 STATE, TASK, BASES, LOCK, ACQUIRE, RELEASE, YIELD = range(7)
 IDLE, POSTED, TAKEN, ASLEEP = range(4)
 _SPINS, _YIELDS = 2000, 300  # about 0.3 ms awake after a task, offering the core every microsecond
-_ITEMS, _DATA = tuple.__basicsize__ // 8, object.__basicsize__ // 8  # in a tuple, and in an ndarray
+DONE, REFUSED, MISMATCH = range(3)  # how a run ends
+_ITEMS = tuple.__basicsize__ // 8  # where a tuple's items begin
+_DATA, _RANK, _SHAPE, _STRIDES, _, _DTYPE = range(
+    object.__basicsize__ // 8, object.__basicsize__ // 8 + 6
+)  # NumPy's ABI
 
 _int, _ints = types.int64, types.CPointer(types.int64)
 _pointer = instruction(_ints, _int)(lambda builder, address: builder.inttoptr(address, I64.as_pointer()))
@@ -94,10 +98,28 @@ def worker() -> Any:
     return loop
 
 
+@helper
+def _laid_out_as(layouts: Ints, arrays: Ints) -> bool:
+    """`layouts` has a number of inputs, then for each the address of its dtype, its rank, shape and strides."""
+    at = 1
+    for n in range(layouts[0]):
+        array, rank = _pointer(arrays[_ITEMS + 1 + n]), layouts[at + 1]
+        if array[_DTYPE] != layouts[at] or array[_RANK] & 0xFFFFFFFF != rank:
+            return False
+        for axis in range(rank):
+            size, stride = _pointer(array[_SHAPE])[axis], _pointer(array[_STRIDES])[axis]
+            if size != layouts[at + 2 + axis] or stride != layouts[at + 2 + rank + axis]:
+                return False
+        at += 2 + 2 * rank
+    return True
+
+
 @routine
 def run() -> Any:
-    def loop(program: Ints, pool: Ints, arrays: Ints) -> int:
-        """`arrays` is a Python tuple of ndarrays. The result is 1 if a routine refused its input."""
+    def loop(program: Ints, pool: Ints, layouts: Ints, arrays: Ints) -> int:
+        """`arrays` is a Python tuple of ndarrays: the workspace, the inputs and the outputs."""
+        if not _laid_out_as(layouts, arrays):
+            return MISMATCH
         bases = _base_space()
         failure = _pointer(_address(bases) + 8 * (MOST_ARRAYS + WORKSPACE))
         bases[ABSOLUTE], bases[FAILURE], failure[0] = 0, _address(failure), 0
@@ -123,8 +145,8 @@ def run() -> Any:
             if helped:
                 _swap(pool, 0)
             if _peek(failure):
-                return 1
+                return REFUSED
             stage = program[stage]
-        return 0
+        return DONE
 
     return loop

@@ -63,7 +63,7 @@ def _digest(path: str) -> bytes:
 
 
 def _cache_folder() -> Path:
-    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir(), "autocnn", "kernels")
+    return Path(vectors.config.CACHE_DIR or platformdirs.user_cache_dir(), "autocnn", "kernels")
 
 
 def _read(path: Path) -> bytes | None:
@@ -97,7 +97,7 @@ def _compile(loop: Callable[..., Any]) -> bytes:
     assert len(names) <= MOST_ARGUMENTS
     kinds = [types.CPointer(_POINTERS[name]) if name in _POINTERS else types.int64 for name in names]
     result = types.void if inspect.signature(loop).return_annotation == "None" else types.int64
-    compiled = numba.cfunc(result(*kinds), error_model="numpy", _nrt=False)(loop)
+    compiled = numba.cfunc(result(*kinds), error_model="numpy", _nrt=False)(loop)  # type: ignore[call-arg]
     module = binding.parse_assembly(compiled.inspect_llvm())
     module.get_function(compiled.native_name).name = _ENTRY
     for function in module.functions:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import inf, log, nan
+from math import inf, log
 from typing import Any
 
 from .jit import Floats, Ints, Real, routine
@@ -21,7 +21,7 @@ def class_targets() -> Any:
                     failure[0] = 1
                     return
                 denominator += weight[label]
-        scale = 1.0 if not mean else 1 / denominator if denominator else nan
+        scale = 1.0 if not mean else 1 / denominator if denominator else 0.0
         for row in range(rows):
             label, at = labels[row * step], row * classes
             spread = scale * (real(smoothing) / classes if label != ignored else 0.0)

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+import numba
+from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
+config: Any = numba.config
 CPU = binding.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _enabled = FEATURES.split(",")
