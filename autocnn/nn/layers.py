@@ -1,5 +1,7 @@
 """Layers with weights."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from math import prod
 from typing import Any
 
@@ -95,7 +97,8 @@ class Conv2d(_Convolution):
         self._configure(in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
         if padding_mode != "zeros":
             raise ValueError(f"for padding_mode={padding_mode!r}, use padding=0 after F.pad(x, ..., {padding_mode!r})")
-        self._dense_shape = shape = (out_channels, in_channels // groups, *self.kernel_size)
+        shape: tuple[int, ...] = (out_channels, in_channels // groups, *self.kernel_size)
+        self._dense_shape = shape
         self.table: Table | None = None
         if table is not None:
             if groups != 1:
@@ -213,3 +216,18 @@ class BatchNorm2d(_BatchNorm):
     """Batch normalisation of (N, C, H, W) maps."""
 
     _ranks = (4,)
+
+
+def refresh_statistics(model: Module, training_pass: Callable[[], object]) -> None:
+    """Replace the running statistics of `model`'s batch norms by those of one pass, which is not counted as a batch.
+
+    A step of many line searches moves the weights much further than a running average can follow.
+    """
+    layers = [m for m in model.modules() if isinstance(m, _BatchNorm) and m.training and m.running_mean is not None]
+    with ExitStack() as undo:
+        for layer in layers:
+            undo.callback(setattr, layer, "momentum", layer.momentum)
+            undo.callback(layer.num_batches_tracked.assign, layer.num_batches_tracked.item())
+            layer.momentum = 1
+        if layers:
+            training_pass()

@@ -1,5 +1,6 @@
 """Conjugate gradient and L-BFGS. They differ only in the direction that they hand to the line search."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from math import isfinite, nan, sqrt
@@ -72,7 +73,7 @@ class LineSearchOptimizer(Optimizer):
             return objective.first_result
         try:
             for _ in range(settings["max_iter"]):
-                budget = min(PROBES_PER_SEARCH, (settings["max_eval"] or np.inf) - objective.calls)
+                budget = min(PROBES_PER_SEARCH, (settings["max_eval"] or sys.maxsize) - objective.calls)
                 if budget < 1 or np.abs(point.gradient).max() <= settings["tolerance_grad"]:
                     break
                 with np.errstate(all="ignore"):  # a trial may overflow; the search then backs off

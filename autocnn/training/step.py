@@ -6,7 +6,7 @@ from typing import Any
 from ..autograd import Tensor, state
 from ..compiler import compile
 from ..nn import Module
-from ..nn.layers import _BatchNorm
+from ..nn.layers import _BatchNorm, refresh_statistics
 from ..nn.utils import clip_grad_norm_
 from ..optim import Optimizer
 from .criterion import is_built_in
@@ -39,6 +39,7 @@ def make_step(
             return result[0]
 
         optimizer.step(closure)
+        refresh_statistics(gradient.model, closure)
         return first[0]
 
     if getattr(optimizer, "needs_closure", False):
