@@ -32,7 +32,7 @@ DEFAULT = "cnn"
 RECIPES = {
     "cnn": Recipe(cnn, label_smoothing=0.1),
     "convnet": Recipe(convnet, batch_size=128, label_smoothing=0.1),
-    "lenet5": Recipe(lenet5, "minibatch", lr=0.07, epochs=20, weight_decay=2e-4, shift=1),
+    "lenet5": Recipe(lenet5, "minibatch", lr=0.07, epochs=16, min_steps=1000, weight_decay=2e-4, shift=1),
     "face_net": Recipe(face_net, "sgd", epochs=20, batch_size=1, momentum=0, weight_decay=0, loss="sum_squared_error"),
     "resnet18": Recipe(resnet18, lr=0.002, label_smoothing=0.1),
     "mlp": Recipe(mlp, lr=0.005, epochs=15, min_steps=1000),
