@@ -17,13 +17,14 @@ from time import perf_counter
 from typing import Any
 
 from .. import data as datasets
-from ..autograd import Tensor
+from ..autograd import Tensor, no_grad
 from ..autograd.random import manual_seed
 from ..autograd.tensor import check_device
 from ..data import Augment, Dataset
 from ..kernels.threads import set_num_threads
 from ..models import DEFAULT
 from ..nn import Module
+from ..nn.layers import _BatchNorm
 from ..training import Checkpoint, fit, load, save
 from ..training.criterion import Criterion
 from ..training.evaluation import in_mode
@@ -115,6 +116,8 @@ def _train(
     train, validation = split_off_validation(splits, chosen.get("validation") or None, needed=choosing)
     if not stored:
         chosen = settings.complete(name, chosen, len(train))
+    if chosen["shift"] >= max(train.shape[1:]) > 1:
+        raise ValueError(f"--shift {chosen['shift']} would move pictures of {train.shape[1:]} pixels out of sight")
     if args.weights and chosen["restarts"] > 1:
         raise ValueError("--restarts draws new weights for each start, so it cannot go with --weights")
 
@@ -136,6 +139,10 @@ def _train(
         "weights": os.path.abspath(weights) if weights else stored and stored.get("weights"),
         "settings": chosen,
     }
+    # A few steps on the whole set leave running averages far behind, and that set's own statistics are the right ones.
+    norms = [layer for layer in model.modules() if isinstance(layer, _BatchNorm) and not chosen["batch_size"]]
+    for layer in norms:
+        layer.momentum = 1.0
     optimizer = settings.make_optimizer(chosen, model)
     scheduler = settings.make_scheduler(chosen, optimizer, len(train))
     checkpoint = _RunCheckpoint(path, args.checkpoint_seconds, description, bool(stored), scheduler)
@@ -174,6 +181,9 @@ def _train(
         raise
     if world.rank:
         return {}, ""
+    if any(layer.training for layer in norms):
+        with in_mode(model, True), no_grad():
+            model(Tensor(train.batch()[0]))
     parts = {"training": train, "validation": validation, "test": splits.test}
     return finish(path, model, description, parts, history, criterion)
 

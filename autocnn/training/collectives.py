@@ -31,16 +31,13 @@ class AllReduce(Constant):
         flat = np.empty(ends[-1], np.result_type(*{part.dtype for part in parts}))
         # Each part is laid out as the weights are in memory, so neither packing nor the update transposes anything.
         results = [_laid_out_like(part, flat[end - part.size : end]) for part, end in zip(parts, ends)]
-        for result, part in zip(results, parts):
-            result[...] = part
         share = self.world.share(len(labels))
-        split = ends[self.summed - 1]
-        factors = self.portion(labels), (share.stop - share.start) / len(labels)
-        for section, factor in zip((flat[:split], flat[split:]), factors):
+        factors = [self.portion(labels)] * self.summed + [(share.stop - share.start) / len(labels)] * len(olds)
+        for result, part, factor in zip(results, parts, factors):
             if factor == 0:
-                section.fill(0)  # a mean over no samples is NaN
-            elif factor != 1:
-                section *= factor
+                result.fill(0)  # a mean over no samples is NaN
+            else:
+                np.multiply(part, factor, out=result)
         self.world.sum(flat)
         for result, old in zip(results[self.summed :], olds):
             result += old

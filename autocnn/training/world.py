@@ -61,6 +61,9 @@ class MpiWorld(World):
     """The ranks that `mpiexec` or `srun` started."""
 
     def __init__(self) -> None:
+        if int(os.environ.get("MPI_LOCALNRANKS", 1)) > len(_cores()) > 1:
+            # With more ranks than cores, an MPICH rank that waits must make room for the one that it waits for.
+            os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
         try:
             from mpi4py import MPI
             from threadpoolctl import threadpool_limits
@@ -105,6 +108,7 @@ class MpiWorld(World):
         sys.stderr.flush()
         time.sleep(0.2)  # the launcher drops output that it has not yet passed on
         self._comm.Abort(status)
+        os._exit(status)  # MPICH returns, and leaves the ending to the launcher
 
 
 @cache

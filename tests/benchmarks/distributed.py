@@ -57,6 +57,8 @@ def pytorch(name, world, meeting):
             optimizer.step()
             ends.append(time.perf_counter())
         medians.append(median(np.diff(ends[4:])))
+    torch.distributed.barrier()
+    time.sleep(0.5)  # gloo's threads abort the process if they still hold tensors when Python ends
     torch.distributed.destroy_process_group()
     return {"step": min(medians)}
 
@@ -74,7 +76,8 @@ def work(library, name, meeting):
 
 def launch(ranks, library, name):
     with tempfile.TemporaryDirectory() as folder:
-        command = ["mpiexec", "-n", str(ranks), sys.executable, __file__, "--worker", library, name, f"{folder}/meet"]
+        worker = [sys.executable, __file__, "--worker", library, name, f"{folder}/meet"]
+        command = ["mpiexec", "-bind-to", "core", "-n", str(ranks), *worker]
         environment = os.environ | ENVIRONMENT | {"GLOO_SOCKET_IFNAME": "lo"}
         output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
     return json.loads(output.splitlines()[-1])

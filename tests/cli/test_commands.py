@@ -69,6 +69,7 @@ def test_a_seed_repeats_and_each_run_gets_its_own_folder(quick):
         "--optimizer adam --epochs 4 --restarts 2 --patience 2",
         "--optimizer cg --model mlp --epochs 1",
         "--optimizer lbfgs --epochs 1",
+        "--optimizer lbfgs --epochs 1 --model convnet",
     ],
 )
 def test_pictures_to_predictions(quick, pictures, options):
@@ -148,6 +149,7 @@ def test_divergence_is_one_message_and_leaves_finite_weights(quick):
         ("--model convnet --size 4", "at least 8x8"),
         ("--epochs 0", "at least 1"),
         ("--lr nan", "not a number"),
+        ("--shift 8", "out of sight"),
         ("--size big", "joined by x"),
         ("--momentum 0.5", "is for --optimizer sgd"),
         ("--weights own.py", "own.py: damaged"),

@@ -36,7 +36,7 @@ TRAIN = ["-m", "autocnn", "train", "--model", "net.py:Net", "--epochs", "2", "--
 
 def launch(ranks, *words, folder=None):
     command = [MPIEXEC, "-n", str(ranks), sys.executable, *words]
-    environment = os.environ | {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}  # there may be more ranks than cores
+    environment = os.environ | {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}  # other tests may be using the cores
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
 
 
