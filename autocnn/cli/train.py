@@ -17,18 +17,18 @@ from time import perf_counter
 from typing import Any
 
 from .. import data as datasets
-from ..autograd import Tensor, no_grad
+from ..autograd import Tensor
 from ..autograd.random import manual_seed
 from ..autograd.tensor import check_device
 from ..data import Augment, Dataset
 from ..kernels.threads import set_num_threads
 from ..models import DEFAULT
 from ..nn import Module
-from ..nn.layers import _BatchNorm
 from ..training import Checkpoint, fit, load, save
 from ..training.criterion import Criterion
 from ..training.evaluation import in_mode
 from ..training.fit import split_off_validation
+from ..training.statistics import SETTLING_STEPS, measure_statistics, running_norms
 from ..training.world import World, launched_ranks, mpi_world
 from . import folder, settings
 from .common import MODEL_HELP, build, find_maker, load_weights, model_of, print_json
@@ -139,10 +139,8 @@ def _train(
         "weights": os.path.abspath(weights) if weights else stored and stored.get("weights"),
         "settings": chosen,
     }
-    # A few steps on the whole set leave running averages far behind, and that set's own statistics are the right ones.
-    norms = [layer for layer in model.modules() if isinstance(layer, _BatchNorm) and not chosen["batch_size"]]
-    for layer in norms:
-        layer.momentum = 1.0
+    for layer in running_norms(model) if not chosen["batch_size"] else ():
+        layer.momentum = 1.0  # the whole set's statistics need no averaging
     optimizer = settings.make_optimizer(chosen, model)
     scheduler = settings.make_scheduler(chosen, optimizer, len(train))
     checkpoint = _RunCheckpoint(path, args.checkpoint_seconds, description, bool(stored), scheduler)
@@ -181,9 +179,8 @@ def _train(
         raise
     if world.rank:
         return {}, ""
-    if any(layer.training for layer in norms):
-        with in_mode(model, True), no_grad():
-            model(Tensor(train.batch()[0]))
+    if history.best_epoch * settings.steps_per_epoch(chosen, len(train)) < SETTLING_STEPS:
+        measure_statistics(model, train, chosen["batch_size"] or len(train))
     parts = {"training": train, "validation": validation, "test": splits.test}
     return finish(path, model, description, parts, history, criterion)
 
@@ -205,7 +202,7 @@ def _model_arguments(name: str, train: Dataset, chosen: settings.Settings) -> di
     arguments: dict[str, Any] = {"classes": len(train.classes or ()), "shape": list(train.shape)}
     if name == DEFAULT:  # batch norm needs real batches, and enough of them for its running statistics to settle
         steps = chosen["epochs"] * settings.steps_per_epoch(chosen, len(train))
-        arguments["batch_norm"] = min(chosen["batch_size"], len(train)) >= 8 and steps >= 100
+        arguments["batch_norm"] = min(chosen["batch_size"], len(train)) >= 8 and steps >= SETTLING_STEPS
     return arguments
 
 

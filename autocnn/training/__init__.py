@@ -6,3 +6,4 @@ from .fit import fit
 from .loop import Diverged, History
 from .parallel import DataParallel
 from .serialization import load, save
+from .statistics import measure_statistics

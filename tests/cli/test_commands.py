@@ -58,9 +58,9 @@ def test_a_seed_repeats_and_each_run_gets_its_own_folder(quick):
     "options",
     [
         "--epochs 20 --flip --shift 1",
-        "--model convnet --epochs 10",
+        "--model convnet --epochs 2",
         "--model lenet5 --epochs 4",
-        "--model face_net --epochs 5",
+        "--model face_net",
         "--model mlp --loss mse_loss --lr 0.001 --epochs 20",
         "--model mlp --loss binary_cross_entropy_with_logits --epochs 3 --clip 1",
         "--optimizer sgd --epochs 2 --sampling replacement",

@@ -150,6 +150,15 @@ def test_batch_norm_runs_unchunked_or_is_refused():
             fit(model, (x, y), optim.BatchGD(model.parameters()), chunk_size=100)
 
 
+def test_statistics_can_be_measured_afresh():
+    x, y = blobs()
+    model = net(middle=[nn.BatchNorm1d(8)])
+    fit(model, (x, y), epochs=2)
+    ac.training.measure_statistics(model, (x, y), 20)
+    np.testing.assert_allclose(model[1].running_mean.numpy(), model[0](x).numpy().mean(axis=0))
+    assert (model[1].momentum, model[1].num_batches_tracked.item()) == (0.1, 2)
+
+
 def test_a_last_batch_of_one_does_not_stop_batch_norm():
     model = net(middle=[nn.BatchNorm1d(8)])
     fit(model, blobs(17), epochs=1, batch_size=8)
