@@ -40,9 +40,9 @@ def explain_shape(alone: Alone, dy: Array, error: Exception, rng: np.random.Gene
     if dx.shape == x.shape:
         return "raises", f"its backward raises {type(error).__name__}: {error}"
 
-    def is_right(mended: Array) -> bool:
+    def is_right(mended: Array, where: Array | bool = True) -> bool:
         slopes = alone.slopes(alone.arrays, dy, np.asarray(mended, float).reshape(x.shape))
-        return slopes.compare(slopes.direction(rng)).kind != "differs"
+        return slopes.compare(slopes.direction(rng) * where).kind != "differs"
 
     said = f"the gradient has shape {dx.shape} where the input has shape {x.shape}"
     for count in range(1, dx.ndim + 1):
@@ -61,6 +61,14 @@ def explain_shape(alone: Alone, dy: Array, error: Exception, rng: np.random.Gene
         middle = tuple(slice((got - size) // 2, (got + size) // 2) for got, size in zip(dx.shape, x.shape))
         if is_right(dx[middle]):
             return "padding", f"{said}: the padding is not cropped off."
+    if dx.ndim == x.ndim > 1 and all(got <= size for got, size in zip(dx.shape, x.shape)):
+        if not dx.size:
+            return "padding", f"{said}: it is empty, as the crop [p:-p] is for a padding of 0."
+        lost = [size - got for got, size in zip(dx.shape, x.shape)]
+        for share in (0, 0.5, 1) if np.count_nonzero(lost) > 1 else ():
+            widths = [(int(share * count), count - int(share * count)) for count in lost]
+            if is_right(np.pad(dx, widths), np.pad(np.ones(dx.shape), widths)):
+                return "padding", f"{said}: the padding or borders are mishandled, and too much is cropped off."
     return "shape", f"{said}."
 
 
@@ -101,14 +109,14 @@ def _constant_factor(e: Evidence) -> Cause | None:
     factor = float(np.concatenate([e.along(claim) for claim in e.claims]) @ true / (true @ true))
     if not e.mends(lambda dy: e.backward(dy) / factor):
         return None
-    # At one point, any wrong derivative of a single number is a multiple of the right one.
-    moved = [
-        jittered(x, e.rng) if x.dtype.kind == "f" and needed else x for x, needed in zip(e.arrays, e.alone.call.needs)
-    ]
-    elsewhere = e.alone.slopes(moved, e.dy, e.alone.pullback(moved)(e.dy) / factor)
-    verdict = elsewhere.compare(elsewhere.direction(e.rng))
-    if verdict.kind == "differs" and verdict.error > 2e-5:
-        return None
+    # At one point, any wrong derivative of a single number is a multiple of the right one. So try two others.
+    for move in (lambda x: jittered(x, e.rng)), (lambda x: np.asarray(x + e.rng.random(x.shape))):
+        moved = [move(x) if needed else x for x, needed in zip(e.arrays, e.alone.call.needs)]
+        with suppress(Exception):
+            elsewhere = e.alone.slopes(moved, e.dy, e.alone.pullback(moved)(e.dy) / factor)
+            verdict = elsewhere.compare(elsewhere.direction(e.rng))
+            if verdict.kind == "differs" and verdict.error > 2e-5:
+                return None
     if isclose(factor, -1, rel_tol=1e-5):
         return "sign", "the sign is flipped: the gradient is the negative of the true one."
     ratio = max(abs(factor), 1 / abs(factor))
@@ -181,7 +189,8 @@ def _activation(e: Evidence) -> Cause | None:
         if e.mends(lambda dy: e.backward(dy * after)) or e.mends(lambda dy: e.backward(dy) * before):  # noqa: B023
             return "activation", f"an activation's derivative is missing: multiplying by that of {name} mends it."
     if e.x.shape == e.y.shape and all(map(np.allclose, e.claims, e.dys)) and not _only_moves_values(e):
-        return "activation", "the activation's derivative is missing: the incoming gradient is passed on unchanged."
+        whose = "activation's" if len(e.arrays) == 1 else "op's own"
+        return "activation", f"the {whose} derivative is missing: the incoming gradient is passed on unchanged."
     return None
 
 

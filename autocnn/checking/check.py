@@ -1,6 +1,6 @@
 """`gradcheck`: every op alone, then the function as a whole, then the float32 kernels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from ..autograd import Tensor, grad, reverse_order
 from ..kernels.types import Array
 from ..nn import Module
 from .blame import Inquiry
-from .differences import Mismatch, Slopes, jittered, length, random_signs
+from .differences import TOLERANCE, Mismatch, Slopes, jittered, length, random_signs
 from .precision import compare_kernels, compare_users_op
 from .report import Checked, Failure, GradcheckError, Report
 from .sandbox import Sandbox
@@ -122,7 +122,7 @@ class _Check:
         wrong = [(i, found) for i in range(len(names)) if (found := self._end_to_end(i, whole.leaves[i] in behind))]
         if wrong and not guilty:
             guilty = self.inquiry.guilty(as_it_ran=True)
-            self.report.failures = [] if guilty else self._outside_the_ops(*wrong[0])
+            self.report.failures = [] if guilty else next(filter(None, (self._outside_the_ops(*w) for w in wrong)), [])
         self.report.failures += [failure for _, failure in guilty]
         self.report.ops_passed = len(run.calls) - len({call for call, _ in guilty})
         if self.report.ok and not any(call.dy is not None for call in run.calls) and not any(map(np.any, run.grads)):
@@ -141,10 +141,8 @@ class _Check:
                 "or from a generator that outlives the call, so that the draws can be held fixed."
             )
 
-    def _directions(self, slopes: Slopes) -> Iterator[Array]:
-        return (
-            map(slopes.unit, range(slopes.x.size)) if self.method == "entries" else iter([slopes.direction(self.rng)])
-        )
+    def _directions(self, slopes: Slopes) -> Iterable[Array]:
+        return map(slopes.unit, range(slopes.x.size)) if self.method == "entries" else [slopes.direction(self.rng)]
 
     def _end_to_end(self, position: int, suspect: bool) -> Mismatch | None:
         """Add one tensor's row to the report. A `suspect` lies behind a guilty op, and needs no further search."""
@@ -165,9 +163,8 @@ class _Check:
         if suspect:
             row.error = slopes.step(v, 1e-6).error
             return None
-        with suppress(Exception):  # the function may accept no other values
-            self._near = self._near or self.whole.run([jittered(x, self.rng) for x in self.run.arrays], self.rng)
-        near = self.whole.slopes(self._near, position) if self._near and not self._near.error else slopes
+        self._near = self._near or self._run_nearby()
+        near = self.whole.slopes(self._near, position) if self._near else slopes
         verdict, mismatch = near.examine(self._directions(near))
         row.error, row.moved = verdict.error, True
         row.status = "wrong" if mismatch else "ok" if verdict.kind == "agrees" else "unclear"
@@ -190,9 +187,30 @@ class _Check:
                     failures.append(Failure(place.inside or place.how, position, place.location, cause, "cut"))
         if not failures and run.tape.hook:
             failures = [Failure("hook", position, run.tape.hook, "a hook changes the gradient on its way.", "hook")]
-        for failure in (failures := failures or [Failure("function", position, user_line())]):
+        if not failures and self._beyond_doubt(position, mismatch):
+            failures = [Failure("function", position, user_line())]
+        for failure in failures:
             failure.showing(mismatch).headline = headline
+        if not failures:
+            self.report.tensors[position].status = "unclear"
         return failures
+
+    def _beyond_doubt(self, position: int, mismatch: Mismatch) -> bool:
+        """With nothing to blame, a mismatch must exceed the backward's own rounding and recur at another point."""
+        largest = max(
+            np.abs(dy).max(initial=0) for dy in (self.run.dy, *(c.dy for c in self.run.calls)) if dy is not None
+        )
+        if abs(mismatch.claimed - mismatch.measured) < 1e-9 * largest:
+            return False
+        slopes = self.whole.slopes(self._run_nearby() or self.run, position)
+        verdict, again = slopes.examine([slopes.direction(self.rng)])
+        return again is not None and verdict.error > 10 * TOLERANCE
+
+    def _run_nearby(self) -> Run | None:
+        with suppress(Exception):  # the function may accept no other values
+            run = self.whole.run([jittered(x, self.rng) for x in self.run.arrays], self.rng)
+            return None if run.error else run
+        return None
 
 
 def _says_so(location: str) -> bool:

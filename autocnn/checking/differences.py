@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from math import ceil, inf, isfinite, log10
+from math import inf, isfinite, log10
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -56,8 +56,9 @@ class Step(NamedTuple):
     excess: float  # the claimed slope less the measured one
     bend: Array  # for each output, half the gap between its two one-sided slopes
     noise: float  # what rounding alone could add to `excess`
+    measured: float  # the size of the measured slope's terms, which may cancel in their sum
+    claimed: float  # likewise
     typical: float  # the size that slopes along such a direction have
-    claim: float  # the size of the claimed one
     moved: bool
 
     @property
@@ -131,29 +132,33 @@ class Slopes:
         move, ahead, behind = self.sides(v, size)
         measured, claimed = self.dy * (ahead - behind) / (2 * size), self.claimed * move / size
         moved = bool(np.any(ahead) or np.any(behind))
-        # An output that stands still may hide a change below the rounding of a value near 1, as log(1 + 1e-20) does.
-        noise = (self._rounding + (0 if moved else ROUNDING * length(self.dy))) / size
-        typical = max(length(measured), length(claimed), self._floor)
         excess = float(claimed.sum() - measured.sum()) if np.any(move) else inf
-        return Step(size, excess, self.dy * (ahead + behind) / (2 * size), noise, typical, length(claimed), moved)
+        sizes = length(measured), length(claimed)
+        bend = self.dy * (ahead + behind) / (2 * size)
+        return Step(size, excess, bend, self._rounding / size, *sizes, max(*sizes, self._floor), moved)
 
     def compare(self, v: Array, quick: bool = False) -> Verdict:
         """Try steps along `v` until one bears out the claim. If none does, see whether they agree on another value."""
-        top = -2 + max(0, ceil(-log10(self.scale) - 0.5))  # tiny values may need steps larger than themselves
+        # Beside values near 1, tiny ones may need steps larger than themselves, and huge ones far smaller steps.
+        decades = round(log10(self.scale))
+        top, bottom = max(-2, -2 - decades), int(np.clip(-5 - decades, -15, -10))
         steps: dict[int, Step] = {}
-        for power in dict.fromkeys([-6, -8, top - 2, -7, -5, -4, -9, -10, *range(-3, top + 1)]):
+        for power in dict.fromkeys([-6, -8, top - 2, -7, -5, -4, *range(-9, bottom - 1, -1), *range(-3, top + 1)]):
             if power > -2 and any(step.noise < 1e-3 * abs(step.excess) and step.moved for step in steps.values()):
                 continue  # rounding is not what stands in the way
             step = self.step(v, 10.0**power)
-            if not isfinite(step.excess):
-                continue
+            if not isfinite(step.excess) or (power > -2 and step.measured + length(step.bend) > 1e13 * step.noise):
+                continue  # outside the domain, or so far away that the output is another altogether
             allowed = AGREEMENT * step.typical
-            if abs(step.excess) <= allowed + step.noise and (step.noise <= allowed or power == top - 2):
+            as_good_as_it_gets = power == top or (power == top - 2 and step.noise > 1e-2 * step.typical)
+            if abs(step.excess) <= allowed + step.noise and (step.noise <= allowed or as_good_as_it_gets):
                 return Verdict("agrees", step.excess, max(step.typical, step.noise / AGREEMENT), step.size)
+            if not step.moved:  # a change may have been lost beside a value near 1, as in log(1 + 1e-20)
+                step = step._replace(noise=step.noise + ROUNDING * length(self.dy) / step.size)
             steps[power] = step
             if quick and (len(steps) == 3 or abs(step.excess) > 1e4 * (allowed + step.noise)):
                 break
-        return _settle([steps[power] for power in sorted(steps, reverse=True)])
+        return _settle([steps[power] for power in sorted(steps, reverse=True)], 1e-12 * length(self.dy * self.y))
 
     def wrong_entry(self, v: Array, verdict: Verdict, groups: Array | None = None) -> Mismatch | None:
         """Halve a direction that differs, again and again, down to the entry or group that is most to blame."""
@@ -192,10 +197,11 @@ class Slopes:
         return max(verdicts, key=lambda verdict: (verdict.kind != "agrees", verdict.error)), None
 
 
-def _settle(steps: list[Step]) -> Verdict:
-    """The verdict of steps that all missed the claim, largest first."""
+def _settle(steps: list[Step], negligible: float) -> Verdict:
+    """The verdict of steps that all missed the claim, largest first. A `negligible` change of output is none."""
     if any(step.moved for step in steps if step.size <= 1e-4):  # then standing still means float32 inside
-        steps = [step for step in steps if step.moved]
+        grain = 3 * max((step.size for step in steps if not step.moved), default=0)
+        steps = [s._replace(noise=s.noise + s.measured * grain / s.size) for s in steps if s.moved]
     if len(steps) < 3:
         return Verdict("unclear", 0.0, 0.0, 1e-6)
     # Curvature bends a slope in proportion to the step; what is left over is a kink, or noise.
@@ -204,10 +210,24 @@ def _settle(steps: list[Step]) -> Verdict:
         for large, small in pairwise(steps)
     ]
     errors = [max(doubts[i:]) / step.size + step.noise for i, step in enumerate(steps[:-2])]
-    best = steps[int(np.argmin(errors))]
-    # Float32 on one path of an op gives small steps a slope of their own, while large ones bear out the claim.
-    contested = any(abs(a.excess) + abs(b.excess) < 0.2 * min(abs(best.excess), a.claim) for a, b in pairwise(steps))
-    if abs(best.excess) > MARGIN * min(errors) and not contested:
+    # Steps that jump over a function's detail never settle or, beyond the size of the values, find it bent.
+    settled = [
+        error - step.noise <= 0.1 * step.measured + negligible / step.size
+        and (step.size <= 1e-2 or length(step.bend) <= 0.1 * step.measured + negligible / step.size)
+        for error, step in zip(errors, steps)
+    ]
+    number = int(np.argmin(np.where(settled, errors, inf)))
+    best, error = steps[number], errors[number]
+    contested = any(_contests(large, small, best) for large, small in pairwise(steps))
+    if settled[number] and abs(best.excess) > MARGIN * error and not contested:
         return Verdict("differs", best.excess, best.typical, best.size)
-    close = max(min(errors), abs(best.excess)) < 10 * TOLERANCE * best.typical
+    close = max(error, abs(best.excess)) < 10 * TOLERANCE * best.typical
     return Verdict("agrees" if close else "unclear", best.excess, best.typical, best.size)
+
+
+def _contests(large: Step, small: Step, best: Step) -> bool:
+    """Whether two steps in a row show that the best one misleads."""
+    # With float32 on one path of an op, small steps find a slope of their own, and large ones bear out the claim.
+    supports = abs(large.excess) + abs(small.excess) < 0.2 * min(abs(best.excess), large.claimed)
+    kink = length(small.bend) > max(abs(best.excess) / MARGIN, MARGIN * length(large.bend - small.bend))
+    return supports or (kink and large.size <= best.size)

@@ -82,6 +82,12 @@ def test_gradcheck_reports_a_wrong_shape_and_a_backward_that_raises():
         assert failure.op == "sin" and words in failure.cause
 
 
+@pytest.mark.parametrize("crop", [np.s_[0:-0, 0:-0], np.s_[1:-1, 1:-1]])
+def test_a_crop_that_takes_too_much(crop):
+    op = ac.custom_op(np.sin, lambda g, x: (g * np.cos(x))[crop])
+    assert ac.gradcheck(op, np.eye(5), raise_exception=False).failures[0].kind == "padding"
+
+
 @pytest.mark.parametrize("cache", [False, True])
 def test_a_second_derivative_is_an_error_and_never_zero(cache):
     forward = (lambda x, w: (x * w, (x, w))) if cache else np.multiply

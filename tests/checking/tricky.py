@@ -128,5 +128,8 @@ CORRECT = {
     "dead network": lambda r: (lambda x, w: ac.relu(x @ w - 100) @ w, [r.normal(size=(2, 3)), r.normal(size=(3, 3))]),
     "500 steps deep": lambda r: (nn.Sequential(*[nn.Tanh()] * 500), r.normal(size=3)),
     "half precision": lambda r: (lambda x: ac.tanh(x).sum(), r.normal(size=5).astype(np.float16)),
+    "clip of huge whole numbers": lambda r: (lambda x: x + x.clamp(0, 1), 1e6 * r.integers(-1, 2, 9)),
+    "sine of huge values": lambda r: (lambda x: ac.sin(x * x), 1e6 * r.normal(size=9)),
+    "largest of tiny squares": lambda r: (lambda x: ac.sqrt(x * x + 1).max(), 1e-6 * r.normal(size=9)),
     "cast to float32": lambda r: (lambda x: ac.tanh(x.float()).double() * x, r.normal(size=5)),
 }
