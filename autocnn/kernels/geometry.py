@@ -44,7 +44,7 @@ class Window(NamedTuple):
         """Whether every entry of the input lies in exactly one window."""
         covered = self.size[0] * self.output[0], self.size[1] * self.output[1]
         side_by_side = all(k == s or out == 1 for k, s, out in zip(self.size, self.stride, self.output))
-        return side_by_side and self.dilation == (1, 1) and covered == self.input == self.padded
+        return side_by_side and covered == self.reach == self.input == self.padded
 
     @property
     def reversed(self) -> "Window":

@@ -164,13 +164,18 @@ def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Bu
     if groups == 1 and winograd.pays(window, *sizes, backward=True):
         reached = window.reversed._replace(output=_reached(window))
         return winograd.correlate(plan, reached, channels_last(plan, dy), _rotated(plan, w, 1), None, window.input)
-    if window.stride == (1, 1) and min(window.reversed.padding) >= 0 and not (lanewise and depthwise.takes(window)):
-        little_padding = prod(window.input) <= 1.3 * prod(window.output)
-        if little_padding if groups > 1 else stacking(window.reversed, len(dy), w.shape[1], len(w)):
-            return conv2d(plan, window.reversed, groups, dy, _rotated(plan, w, groups))
-    elif groups == 1 and window.stride != (1, 1) and (cut := stacking(window, *sizes, backward=True)):
-        dy, w = channels_last(plan, dy), _rotated(plan, cut.stack(plan, w, True), 1)
+    if groups == 1 and (cut := stacking(window, *sizes, backward=True)):
+        dy = channels_last(plan, dy)
+        if window.stride == (1, 1):
+            dy, w = cut.stack(plan, dy, False), cut.stack(plan, _rotated(plan, w, 1), True)
+            return winograd.correlate(plan, cut.small, dy, w, None, window.input)
+        w = _rotated(plan, cut.stack(plan, w, True), 1)
         return cut.unstack(plan, winograd.correlate(plan, cut.small.reversed, dy, w, None, cut.small.input), False)
+    keeps_size = min(window.reversed.padding) >= 0 and prod(window.input) <= 1.3 * prod(window.output)
+    if groups > 1 and window.stride == (1, 1) and keeps_size and not (lanewise and depthwise.takes(window)):
+        return conv2d(
+            plan, window.reversed, groups, dy, _rotated(plan, w, groups)
+        )  # narrow groups add too little at once
     return _backward(
         plan, window, groups, dy, dense(plan, w, KERNEL_ORDER if lanewise else (2, 0, 3, 1), False), lanewise
     )

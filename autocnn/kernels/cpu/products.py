@@ -31,8 +31,8 @@ def tile_rows(vectors: int) -> int:
 
 
 def cycles(rows: int, depth: int, columns: int) -> float:
-    """Two fused multiply-adds a cycle, and some time to store each row."""
-    return rows * (depth / 2 + 2) * -(-columns // LANES)
+    """Two fused multiply-adds a cycle, and some time to store each row. A single vector waits for its loads."""
+    return rows * (depth / 2 + 2) * max(-(-columns // LANES), 1.5)
 
 
 def contract(

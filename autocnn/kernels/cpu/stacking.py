@@ -75,17 +75,16 @@ class Stacking:
 
 
 def stacking(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> Stacking | None:
-    """How to stack this convolution, if that pays."""
+    """How to stack this convolution, if that pays. At stride 1 the input's gradient stacks the reversed window."""
     (size, columns), (stride, across) = window.size, window.stride
     if (size, stride, window.dilation) != (columns, across, (1, 1)) or size <= (5 if stride == 1 else stride):
         return None
+    worth = winograd.worth(window, samples, outputs, inputs, backward)
+    if backward and stride == 1:
+        window, outputs, inputs, backward = window.reversed, inputs, outputs, False
     pieces = max(stride, 2)
     small = -(-size // pieces)
-    plan = Stacking(window, pieces, small, small if stride == 1 else 1)
-    copying = (
-        samples * prod(plan.small.input) * pieces**2 * max(inputs / 3, 6) + outputs * inputs * (pieces * small) ** 2 / 2
-    )
-    fast = winograd.cost(
-        plan.small.reversed if backward else plan.small, samples, outputs, inputs * pieces**2, backward
-    )
-    return plan if fast + copying < winograd.worth(window, samples, outputs, inputs, backward) else None
+    cut = Stacking(window, pieces, small, small if stride == 1 else 1)
+    copying = pieces**2 * (samples * prod(cut.small.input) * max(inputs / 3, 6) + 2 * outputs * inputs * small**2)
+    fast = winograd.cost(cut.small.reversed if backward else cut.small, samples, outputs, inputs * pieces**2, backward)
+    return cut if fast + copying < worth else None

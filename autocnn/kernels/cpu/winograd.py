@@ -15,7 +15,7 @@ from .layout import ZERO, assign
 from .plan import CACHE, Plan, Task, blocks
 from .products import WIDEST, contract, cycles, summed_over_tasks
 from .routines.vectors import LANES
-from .routines.winograd import COLLECT, EVALUATE, EXPAND, transform
+from .routines.winograd import AHEAD, COLLECT, EVALUATE, EXPAND, transform
 
 _POINTS = 36
 _TRANSFORM = 90  # cycles for one vector of one tile
@@ -35,7 +35,8 @@ def _tiles_per_sample(window: Window) -> int:
 
 
 def _cycles(tiles: int, outputs: int, inputs: int) -> float:
-    kernels = inputs * -(-outputs // LANES) * (max(3, tiles / 48) if inputs * outputs > _STREAMED_FROM else 1)
+    passes = max(1, tiles / 64) if inputs * outputs > _STREAMED_FROM else 1
+    kernels = inputs * -(-outputs // LANES) * passes * (4 if inputs * outputs > 4 * _STREAMED_FROM else 1.3)
     transforms = tiles * (-(-inputs // LANES) + -(-outputs // LANES)) + kernels
     return _POINTS * cycles(max(tiles, 4), inputs, outputs) + _TRANSFORM * transforms
 
@@ -70,7 +71,8 @@ def _tile_table(window: Window, shift: Pair, shape: Shape, strides: Shape) -> Bu
     offsets = np.arange(shape[0])[:, None, None] * strides[0] + np.add.outer(
         starts[0] * strides[2], starts[1] * strides[3]
     )
-    return Buffer.holding(np.stack(np.broadcast_arrays(offsets, bits), -1).reshape(-1, 2), np.int64)
+    table = np.stack(np.broadcast_arrays(offsets, bits), -1).reshape(-1, 2)
+    return Buffer.holding(np.pad(table, ((0, AHEAD), (0, 0))), np.int64)
 
 
 def _spaced(rows: int, channels: int) -> tuple[int, int]:
@@ -96,19 +98,29 @@ def _transform_maps(
     table = _tile_table(window, shift, (len(maps), 0, *maps.shape[2:]), maps.strides)[tiles]
     steps = [gap * stride for gap, stride in zip(window.dilation, maps.strides[2:])]
     arguments = maps, *steps, table, len(table), maps.shape[1], points, *points.strides[:2], bias, bias is not None
-    task.call(transform(kind, size, False), *arguments)
+    cold = kind != COLLECT and len(maps) * maps.strides[0] * 4 > CACHE  # else the sweep has fetched them
+    task.call(transform(kind, size, False, cold), *arguments)
 
 
 @lru_cache(128)
 def _kernel_table(count: int, stride: int) -> Buffer:
-    return Buffer.holding([(n * stride, 0) for n in range(count)], np.int64)
+    return Buffer.holding([(n * stride, 0) for n in range(count + AHEAD)], np.int64)
 
 
 def _transform_kernels(task: Task, kind: int, w: Buffer, points: Buffer) -> None:
     outputs, inputs, size, _ = w.shape
     table = _kernel_table(inputs, w.strides[1])
     task.call(
-        transform(kind, size, True), w, *w.strides[2:], table, inputs, outputs, points, *points.strides[:2], None, 0
+        transform(kind, size, True, kind != COLLECT and w.memory.size > 2 * CACHE),
+        w,
+        *w.strides[2:],
+        table,
+        inputs,
+        outputs,
+        points,
+        *points.strides[:2],
+        None,
+        0,
     )
 
 
@@ -126,11 +138,14 @@ def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | N
         if rest.size:
             assign(plan, rest, ZERO)
     per_sample = _tiles_per_sample(window)
-    total, at_once = len(x) * per_sample, _tiles_at_once(inputs, min(outputs, _PANEL))
+    total, at_once = (
+        len(x) * per_sample,
+        _tiles_at_once(inputs if outputs > _PANEL else min(inputs, 64), min(outputs, _PANEL)),
+    )
     panels = list(blocks(slice(0, outputs), _PANEL, LANES))
     # Transformed kernels are four times the size: large ones, or ones read once, are made as they are needed.
     streamed = inputs * outputs > _STREAMED_FROM or total <= at_once * plan.threads
-    by_columns = streamed and total < 24 * plan.threads and outputs >= 2 * LANES * plan.threads
+    by_columns = streamed and total < max(24 * plan.threads, outputs) and outputs >= 2 * LANES * plan.threads
     at_once = 48 if streamed else at_once
     kernels = [] if streamed else [_new_points(inputs, panel.stop - panel.start) for panel in panels]
     if kernels:
@@ -149,17 +164,32 @@ def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | N
         own_panels = list(blocks(task.part(outputs, LANES), _PANEL, LANES)) if by_columns else panels
         for tiles in blocks(slice(0, count) if by_columns else task.part(count), at_once * 3 // 2, 8):
             rows, most = tiles.stop - tiles.start, min(total, at_once * 3 // 2 + 8)
-            expanded = _points(task, "expanded", (most, inputs), rows, inputs)
-            _transform_maps(task, EXPAND, window, x, tiles, expanded)
             for number, panel in enumerate(own_panels):
                 width = panel.stop - panel.start
                 products = _points(task, "products", (most, min(outputs, _PANEL)), rows, width)
-                if kernels:
-                    contract(task, expanded, kernels[number], products, share=None)
-                for depth in () if kernels else blocks(slice(0, inputs), 48, LANES):
-                    points = _points(task, "kernels", (48, _PANEL), depth.stop - depth.start, width)
-                    _transform_kernels(task, EVALUATE, w[panel, depth], points)
-                    contract(task, expanded[..., depth], points, products, add=depth.start > 0, share=None)
+                alone = (
+                    len(own_panels) == 1
+                )  # then no other panel needs the expanded maps, and a block at a time will do
+                if not (alone or number):
+                    expanded = _points(task, "expanded", (most, inputs), rows, inputs)
+                    _transform_maps(task, EXPAND, window, x, tiles, expanded)
+                for depth in (
+                    blocks(slice(0, inputs), 64 if kernels else 48, LANES) if alone or streamed else [slice(0, inputs)]
+                ):
+                    deep = depth.stop - depth.start
+                    left = (
+                        _points(task, "expanded", (most, min(inputs, 64)), rows, deep)
+                        if alone
+                        else expanded[..., depth]
+                    )
+                    if alone:
+                        _transform_maps(task, EXPAND, window, x[:, depth], tiles, left)
+                    right = (
+                        kernels[number][:, depth] if kernels else _points(task, "kernels", (48, _PANEL), deep, width)
+                    )
+                    if streamed:
+                        _transform_kernels(task, EVALUATE, w[panel, depth], right)
+                    contract(task, left, right, products, add=depth.start > 0, share=None)
                 _transform_maps(
                     task, COLLECT, window, y[:, panel], tiles, products, None if bias is None else bias[panel]
                 )

@@ -17,13 +17,13 @@ from numba import types
 from .jit import Floats, Ints, routine
 from .vectors import (
     FEATURES,
-    I32,
     I64,
     LANES,
     VECTOR,
     broadcast,
     call,
     emit_load,
+    emit_prefetch,
     emit_store,
     instruction,
     lane_sum,
@@ -105,7 +105,7 @@ def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
         builder.position_at_end(body)
         k, line = builder.phi(I64), builder.phi(I64)
         sums = [[builder.phi(VECTOR) for _ in range(vectors)] for _ in range(rows)]
-        call(builder, "prefetch.p0", ir.VoidType(), builder.inttoptr(line, I64.as_pointer()), I32(0), I32(2), I32(1))
+        emit_prefetch(builder, builder.inttoptr(line, I64.as_pointer()), I64(0))
         right, at, totals = row_of(builder.gep(b, [entry(b_depths, k)])), entry(a_depths, k), []
         for left, old in zip(lefts, sums):
             here = builder.gep(left, [at])

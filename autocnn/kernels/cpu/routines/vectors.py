@@ -136,6 +136,12 @@ def emit_store(builder: Any, pointer: Any, at: Any, value: Any, count: Any = Non
     )
 
 
+def emit_prefetch(builder: Any, pointer: Any, at: Any) -> None:
+    """Start to bring a line into the second-level cache. Any address will do."""
+    call(builder, "prefetch.p0", ir.VoidType(), builder.gep(pointer, [at]), I32(0), I32(2), I32(1))
+
+
+prefetch = instruction(types.void, None, types.int64)(emit_prefetch)
 load = instruction(vector, None, types.int64, types.int64)(emit_load)
 store = instruction(types.void, None, types.int64, vector, types.int64)(emit_store)
 splat = instruction(vector, vector)(lambda builder, value: value)

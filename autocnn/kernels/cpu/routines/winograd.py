@@ -10,9 +10,10 @@ from __future__ import annotations
 from typing import Any
 
 from .jit import Floats, Ints, routine
-from .vectors import LANES, helper, load, registers, splat, store
+from .vectors import LANES, helper, load, prefetch, registers, splat, store
 
 EXPAND, EVALUATE, COLLECT = range(3)
+AHEAD = 4  # a table of tiles is read this far past its end
 
 
 @helper
@@ -55,13 +56,15 @@ def _scale(point: int) -> float:
 
 
 @routine
-def transform(kind: int, size: int, is_kernel: bool) -> Any:
+def transform(kind: int, size: int, is_kernel: bool, cold: bool) -> Any:
     """Between tiles of size x size cells and their 36 points: to the points, or with COLLECT from them.
 
     `tiles` holds each tile's offset, and a bit (6 * row + column) for each cell that lies inside the map.
+    `cold` cells are fetched some tiles ahead, since the processor cannot follow so many streams.
     """
     line = (_expand, _evaluate, _collect)[kind]
     inward = kind != COLLECT
+    ahead, fresh = AHEAD if is_kernel else 1, 2 if kind == EXPAND else 0  # neighbouring input tiles overlap
     before, after = (size, 6) if inward else (6, size)
 
     def loop(cells: Floats, row_step: int, column_step: int, tiles: Ints, count: int, channels: int,
@@ -71,6 +74,9 @@ def transform(kind: int, size: int, is_kernel: bool) -> Any:
             inside = -1 if is_kernel else tiles[2 * n + 1]
             for c in range(0, channels, LANES):
                 cell, point, lanes = tiles[2 * n] + c, n * tile_step + c, channels - c
+                for i in range(size if cold else 0):
+                    for j in range(fresh, size):
+                        prefetch(cells, tiles[2 * (n + ahead)] + c + i * row_step + j * column_step)
                 for j in range(before):
                     for i in range(before):
                         if not inward:
