@@ -28,6 +28,7 @@ class LineSearchOptimizer(Optimizer):
 
     batch_size, needs_closure = None, True
     curvature: ClassVar[float]  # the share of the slope that may be left where a search ends
+    exact: ClassVar[bool] = False  # whether a search along a parabola must end at its very bottom
 
     def __init__(self, params: Iterable[Any], defaults: Group) -> None:
         for name in "max_iter", "max_eval", "history_size":
@@ -115,7 +116,8 @@ class LineSearchOptimizer(Optimizer):
         start = Probe(0, point.loss, dot(point.gradient, direction), point)
         rounding = np.spacing(np.abs(point.weights)) / np.abs(direction)  # shorter steps change no weight
         resolution = float(rounding.min())
-        reached = strong_wolfe(probe, start, settings["lr"] * step, self.curvature, budget, resolution).found
+        step *= settings["lr"]
+        reached = strong_wolfe(probe, start, step, self.curvature, budget, resolution, self.exact).found
         if np.array_equal(reached.weights, point.weights):
             return point
         self._remember(memory, direction, point, reached)
@@ -125,10 +127,11 @@ class LineSearchOptimizer(Optimizer):
 class ConjugateGradient(LineSearchOptimizer):
     """Nonlinear conjugate gradient: the downhill direction plus β times the last one, with Polak and Ribière's β.
 
-    It restarts straight downhill when β is negative, when the sum would lead uphill, and after a failed search.
+    It restarts straight downhill when the gradient is far from perpendicular to the last one (Powell's test, which
+    also rules out a negative β), when the sum would lead uphill, and after a failed search.
     """
 
-    curvature = 0.25  # directions stay conjugate only if each search ends near the line's minimum
+    curvature, exact = 0.25, True  # directions stay conjugate only if each search ends near the line's minimum
 
     def __init__(
         self,
@@ -147,17 +150,20 @@ class ConjugateGradient(LineSearchOptimizer):
 
     def _propose(self, memory: Memory, gradient: Array) -> tuple[Array, float]:
         last = memory["gradient"]
-        beta = max(0, _ratio(dot(gradient, gradient - last), dot(last, last)))
+        conjugate = abs(dot(gradient, last)) < 0.2 * dot(gradient, gradient)
+        beta = _ratio(dot(gradient, gradient - last), dot(last, last)) if conjugate else 0
         direction = beta * memory["direction"] - gradient
         slope = dot(gradient, direction)
         # The shorter of two guesses: that the loss falls as far as on the last line, and that it bends as sharply.
+        # Where searches are exact, a short guess only makes the parabola less accurate.
         by_fall, by_bend = _ratio(memory["fall"], slope), _ratio(-slope, memory["bend"] * dot(direction, direction))
-        return direction, min(by_fall, by_bend) if by_bend > 0 else by_fall
+        return direction, min(by_fall, by_bend) if by_bend > 0 and not memory["exact"] else by_fall
 
     def _remember(self, memory: Memory, direction: Array, before: Point, after: Point) -> None:
         move = after.weights - before.weights
         fall, bend = dot(before.gradient, move), _ratio(dot(after.gradient - before.gradient, move), dot(move, move))
-        memory.update(direction=direction, gradient=before.gradient, fall=fall, bend=bend)
+        exact = abs(dot(after.gradient, move)) < -1e-3 * fall
+        memory.update(direction=direction, gradient=before.gradient, fall=fall, bend=bend, exact=exact)
 
 
 class LBFGS(LineSearchOptimizer):

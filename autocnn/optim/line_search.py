@@ -13,6 +13,7 @@ from math import copysign, inf, isfinite, nan, sqrt
 from typing import Any, NamedTuple
 
 SUFFICIENT_DECREASE = 1e-4
+PARABOLIC = 1e-4  # how far a line may stray from a parabola, as a share of its bend, and still count as one
 
 
 class Probe(NamedTuple):
@@ -29,35 +30,54 @@ class Probe(NamedTuple):
 
 
 def strong_wolfe(
-    probe: Callable[[float], Probe], start: Probe, step: float, curvature: float, budget: int, resolution: float = 0
+    probe: Callable[[float], Probe],
+    start: Probe,
+    step: float,
+    curvature: float,
+    budget: int,
+    resolution: float = 0,
+    exact: bool = False,
 ) -> Probe:
     """The first good step, trying `step` first; failing that the lowest, which may be `start` itself.
 
+    If `exact`, and the first probe shows a parabola, the second goes to its very bottom.
     It gives up after `budget` probes, or when the bracket is no wider than `resolution`.
     A probe that is not finite counts as too far, so the result is always finite and never above the start.
     """
     best, other = start, None  # once there is an `other`, a minimum lies between the two
     width = inf
-    for _ in range(budget):
+    for count in range(budget):
         trial, before = probe(step), best
         enough = start.loss + SUFFICIENT_DECREASE * step * start.slope
         # A loss that rounding has left exactly as it was is judged by its slope alone.
         if not trial.is_finite or trial.loss > best.loss or (trial.loss > enough and trial.loss != start.loss):
             other = trial
-        elif abs(trial.slope) <= -curvature * start.slope:
-            return trial
         else:
             best = trial
             if trial.slope * (trial.step - before.step) > 0:
                 other = before
-        if other is None:
-            step = _stride_out(before, best)
-            continue
-        width, previous_width = abs(other.step - best.step), width
-        if width <= resolution:
+        bottom = _parabola_minimum(start, trial) if exact and count == 0 else nan
+        if abs(bottom - step) > 1e-6 * step:
+            step = bottom
+        elif abs(best.slope) <= -curvature * start.slope:
             break
-        step = _narrow(best, other, stalled=width > 0.9 * previous_width)
+        elif other is None:
+            step = _stride_out(before, best)
+        else:
+            width, previous_width = abs(other.step - best.step), width
+            if width <= resolution:
+                break
+            step = _narrow(best, other, stalled=width > 0.9 * previous_width)
     return best
+
+
+def _parabola_minimum(start: Probe, trial: Probe) -> float:
+    """Where the slope would reach zero, if the two losses and slopes lie on one upright parabola; else NaN."""
+    rise = trial.slope - start.slope
+    if not (trial.is_finite and rise > 0):
+        return nan
+    misfit = abs(trial.loss - start.loss - trial.step * (start.slope + trial.slope) / 2)
+    return trial.step * -start.slope / rise if misfit <= PARABOLIC * trial.step * rise else nan
 
 
 def _stride_out(before: Probe, best: Probe) -> float:

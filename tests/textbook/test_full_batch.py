@@ -66,13 +66,21 @@ def test_the_search_meets_the_strong_wolfe_conditions(centre, ripple, power, wal
     assert abs(end.slope) <= curvature * abs(start.slope)
 
 
-def test_conjugate_gradient_solves_a_quadratic_in_as_many_exact_searches_as_variables():
-    class Exact(optim.ConjugateGradient):
-        curvature = 1e-6
+@pytest.mark.parametrize("size", [2, 5, 10, 20])
+@pytest.mark.parametrize("condition", [1e2, 1e3, 1e4])
+def test_conjugate_gradient_solves_a_quadratic_in_a_search_of_two_probes_for_each_variable(size, condition):
+    rng = np.random.default_rng(size)
+    axes = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    hessian, start = axes * np.linspace(1, condition, size) @ axes.T, rng.normal(size=size)
+    assert by_autocnn("CG", lambda w: w @ hessian @ w / 2, start)[1] <= 2 * size + 2
 
-    w = variable(np.ones(5))
-    Exact([w], max_iter=5).step(Closure(lambda: (np.arange(1.0, 6) ** 2 * w * w).sum()))
-    assert abs(w.numpy()).max() < 1e-8
+
+@pytest.mark.parametrize("size", [3, 4, 5])
+def test_conjugate_gradient_keeps_up_with_scipy_from_random_starts(size):
+    """Without Powell's restarts, exact searches circle the minimum for three times as long."""
+    for seed in range(50, 56):
+        start = np.random.default_rng(seed).uniform(-2, 2, size)
+        assert by_autocnn("CG", rosenbrock, start)[1] <= 1.5 * by_scipy("CG", rosenbrock, start)[1]
 
 
 @both
