@@ -14,7 +14,6 @@ from autocnn import optim
 from autocnn.training import predict
 
 source = sys.argv[1] if len(sys.argv) > 1 else "mnist"
-epochs = int(sys.argv[2]) if len(sys.argv) > 2 else 3
 try:
     data = ac.data.load(source)
 except ac.data.DataError as error:
@@ -23,6 +22,7 @@ except ac.data.DataError as error:
     print(f"{error}.\nThis run uses the built-in 8x8 digits in place of MNIST.", file=sys.stderr)
     source, data = "digits", ac.data.load("digits")
 
+epochs = int(sys.argv[2]) if len(sys.argv) > 2 else 40 if source == "digits" else 3
 ac.manual_seed(0)
 model = ac.models.lenet5(len(data.classes), data.train.shape)
 print(ac.summary(model, (1, *data.train.shape)))
@@ -42,7 +42,7 @@ kernels, mistakes = figure.subfigures(2, 1, height_ratios=(1, 2.2))
 kernels.suptitle("The six kernels of C1")
 for axes, kernel in zip(kernels.subplots(1, 6), model.c1.weight.numpy()):
     axes.imshow(kernel[0], cmap="gray")
-mistakes.suptitle(f"Some of the {len(wrong)} mistakes, as label → answer")
+mistakes.suptitle(f"{min(len(wrong), 30)} of the {len(wrong)} mistakes, as label → answer")
 for axes, row in zip(mistakes.subplots(3, 10).flat, wrong):
     axes.imshow(x[row, 0], cmap="gray_r")
     axes.set_title(f"{labels[row]} → {answers[row]}", fontsize=9)

@@ -92,7 +92,7 @@ def test_lenet5_says_so_when_it_cannot_get_mnist(run, monkeypatch, capsys):
         return load(source)
 
     monkeypatch.setattr(ac.data, "load", offline)
-    run("2_lenet5_mnist")
+    assert len(run("2_lenet5_mnist")["wrong"]) < 30  # of 359
     printed = capsys.readouterr()
     assert "in place of MNIST" in printed.err
     assert "Test error on digits" in printed.out

@@ -3,6 +3,8 @@
 from math import gcd, prod
 from typing import Any
 
+import numpy as np
+
 from .. import nn
 from ..autograd import Tensor, as_tensor
 from ..kernels.types import Shape
@@ -18,17 +20,26 @@ LENET5_TABLE = (
 )
 
 
-def _margins(size: Shape) -> Shape:
-    """The border that brings a small picture to LeNet-5's 32x32."""
-    return tuple(max(0, 33 - extent) // 2 for extent in size)
+MNIST_SIDE = 28
+
+
+def _margin(side: int) -> int:
+    """The border that brings a picture to LeNet-5's 32x32."""
+    return max(0, 33 - side) // 2
 
 
 class CentredConv2d(nn.Conv2d):
-    """LeNet-5's first layer. It pads as much as each batch needs, so it takes MNIST at 28x28 and at 32x32."""
+    """LeNet-5's first layer. It pads as much as each batch needs, so it takes MNIST at 28x28 and at 32x32.
+
+    Smaller pictures are enlarged first. If most of the input were padding, training would diverge.
+    """
 
     def forward(self, x: Any) -> Tensor:
         x = as_tensor(x)
-        return F.conv2d(x, self.weight, self.bias, padding=_margins(x.shape[-2:]))
+        if x.ndim > 2 and min(x.shape[-2:]) < MNIST_SIDE:
+            rows, columns = (np.arange(max(side, MNIST_SIDE)) * side // max(side, MNIST_SIDE) for side in x.shape[-2:])
+            x = x[..., rows, :][..., columns]
+        return F.conv2d(x, self.weight, self.bias, padding=tuple(map(_margin, x.shape[-2:])))
 
 
 class EdgeConv2d(nn.Conv2d):
@@ -53,7 +64,7 @@ def _image(name: str, shape: Shape, smallest: int) -> Shape:
 def lenet5(classes: int = 10, shape: Shape = (1, 28, 28)) -> nn.Sequential:
     """LeNet-5 (LeCun et al., 1998) with a linear output layer: 60,850 parameters. It returns logits."""
     channels, *size = _image("lenet5", shape, 1)
-    after_s4 = [((extent + 2 * margin - 4) // 2 - 4) // 2 for extent, margin in zip(size, _margins(tuple(size)))]
+    after_s4 = [((max(side, 32) - 4) // 2 - 4) // 2 for side in size]
     return nn.Sequential(
         {
             "c1": CentredConv2d(channels, 6, 5),

@@ -181,6 +181,11 @@ def test_face_net_is_wired_as_described():
 
 
 @pytest.mark.parametrize("build", [lenet5, face_net, mlp])
-@pytest.mark.parametrize("shape", [(1, 8, 8), (1, 25, 31), (3, 32, 32), (4, 41, 50)])
+@pytest.mark.parametrize("shape", [(1, 8, 8), (1, 25, 31), (1, 29, 35), (3, 32, 32), (4, 41, 50)])
 def test_models_fit_other_pictures_and_classes(build, shape):
     assert build(classes=7, shape=shape)(np.ones((2, *shape))).shape == (2, 7)
+
+
+def test_lenet5_enlarges_a_small_picture():
+    model, x = lenet5(shape=(1, 7, 14)), ac.rand(2, 1, 7, 14).numpy()
+    assert np.allclose(model(x).numpy(), model(x.repeat(4, 2).repeat(2, 3)).numpy(), atol=1e-6)

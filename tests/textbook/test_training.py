@@ -138,7 +138,7 @@ def test_restarts_redraw_every_textbook_layer_and_keep_the_best(digits):
 @pytest.mark.parametrize(
     ("options", "least"),
     [
-        ("--model lenet5 --epochs 8 --shift 0", 0.85),
+        ("--model lenet5", 0.95),
         ("--model face_net --epochs 10", 0.5),
         ("--model mlp --epochs 10", 0.9),
         ("--model mlp --optimizer cg --epochs 2", 0.9),
