@@ -12,7 +12,7 @@ from ..kernels.types import Array
 from ..nn import Module
 from .drawing import Drawing
 from .folding import MAX_NODES, Box, fold, is_literal
-from .health import TROUBLES, colour, norm, trouble
+from .health import CANCELLED, TROUBLES, colour, norm
 from .names import dimensions, layer, printable
 from .record import Call, Record, Use, Value
 from .replay import replay
@@ -117,9 +117,11 @@ def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
             rows += _number_rows("grad", last.grad, "#b4430f")
     look = {"class": kind, "style": "filled,rounded" if box.steps else "filled", "fillcolor": _FILLS[kind]}
     look["color"] = _LINE
-    found = {trouble(value.grad_norm) for value in values}
+    found = [value.verdict for value in values]
+    if found == [CANCELLED]:
+        rows.append(_text(f"its gradient's {CANCELLED}"))
     if problem := next((name for name in TROUBLES if name in found), None):
-        partly = len(values) > 1 and trouble(last.grad_norm) != problem
+        partly = found[-1] != problem
         rows.append(_text(f"{problem} gradient{' inside' * partly}", 11, TROUBLES[problem], bold=True))
         look |= {"class": f"{kind} {problem}", "color": TROUBLES[problem], "penwidth": "2.5"}
         look["fillcolor"] = TROUBLES[problem] + "22"
@@ -157,8 +159,9 @@ def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
             for use in sent:
                 totals[use.value] = totals.get(use.value, 0) + use.grad
         size = norm(np.array([norm(np.asarray(total)) for total in totals.values()]))
-        label += "" if brief else _text(f"  {size:.3g}  ", 11, colour(size))
-        look |= {"color": colour(size), "penwidth": "2", "style": "dotted" if size == 0 else "solid"}
+        ink = _MUTED if all(value.verdict == CANCELLED for value in totals) else colour(size)
+        label += "" if brief else _text(f"  {size:.3g}  ", 11, ink)
+        look |= {"color": ink, "penwidth": "2", "style": "dotted" if size == 0 else "solid"}
     return {"label": f"<{label}>", **look}
 
 

@@ -30,10 +30,13 @@ class Drawing(graphviz.Digraph):
         return picture.decode(encoding) if encoding else picture
 
     def save(self, filename: Any = None, directory: Any = None, **options: Any) -> str:
-        """Write a picture if the name ends in .svg, .png or .pdf, and otherwise the DOT source."""
-        if filename is None or Path(filename).suffix.lower() not in PICTURES:
-            return super().save(filename, directory=directory, **options)
-        return self.render(outfile=Path(directory or self.directory, filename), cleanup=True)
+        """Write a picture if the name ends in .svg, .png or .pdf, and the DOT source if it names no other format."""
+        suffix = Path(filename or "").suffix.lower()
+        if suffix in PICTURES:
+            return self.render(outfile=Path(directory or self.directory, filename), cleanup=True)
+        if suffix[1:] in {"html", *graphviz.FORMATS} - {"dot", "gv"}:
+            raise ValueError(f"a graph is saved as .svg, .png, .pdf or .dot, not {suffix}; ac.viz.trace makes the page")
+        return super().save(filename, directory=directory, **options)
 
     def render(
         self,

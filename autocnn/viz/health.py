@@ -8,6 +8,7 @@ from ..kernels.types import Array
 
 VANISHING, EXPLODING = 1e-6, 1e4  # norms; a norm varies far less with a layer's size than a mean entry does
 TROUBLES = {"non-finite": "#d6119b", "exploding": "#dc2626", "dead": "#64748b", "vanishing": "#2563eb"}  # worst first
+CANCELLED = "terms cancel"  # a gradient of zero that is no cause for worry
 _RAMP = {-6: (96, 150, 240), -4: (38, 166, 190), -2: (52, 160, 105), 0: (214, 150, 20), 2: (232, 100, 30)}
 
 

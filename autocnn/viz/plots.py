@@ -6,23 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from io import BytesIO
+from os.path import isfile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..autograd import Tensor, as_tensor, enable_grad, grad, no_grad
 from ..kernels.types import Array
-from ..nn import Conv2d, ConvTranspose2d, Module
+from ..nn import Conv2d, ConvTranspose2d, MapCombination, Module
 from ..ops.base import floating
-from .health import EXPLODING, VANISHING, colour, trouble
+from .health import CANCELLED, EXPLODING, VANISHING, colour
 from .names import dimensions, printable
 from .replay import replay_in_full, undisturbed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SIGNED, _AS_TYPED = "RdBu_r", {"parse_math": False, "usetex": False}
-_MOST_BARS = 150
+_SIGNED, _GREY, _MOST_BARS = "RdBu_r", "#94a3b8", 150
 
 
 def plot_history(history: Mapping[str, Sequence[float]]) -> Figure:
@@ -39,7 +39,9 @@ def plot_history(history: Mapping[str, Sequence[float]]) -> Figure:
             if count := len(curves[key]):
                 axes.plot(range(1, count + 1), curves[key], color=ink, label=label, marker="." if count < 40 else "")
         axes.set_xlabel("epoch")
-        axes.set_title(titles[name], y=1)
+        (broken,) = np.nonzero(~np.isfinite(curves[name]))  # a curve just stops there, which looks like success
+        axes.set_title(titles[name] + (f", not finite at epoch {broken[0] + 1}" if broken.size else ""), y=1)
+        axes.update_datalim([(1, 0), (max(len(curves[name]), 1), 0)], updatey=False)
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         axes.locator_params(nbins=5)
         axes.grid(alpha=0.25)
@@ -56,11 +58,15 @@ def plot_kernels(layer: Module | Tensor | Array, *, limit: int = 32) -> Figure:
     """
     name, weight = "", layer
     if isinstance(layer, Module):
-        found = [(name, m) for name, m in layer.named_modules() if isinstance(m, Conv2d | ConvTranspose2d)]
+        kinds = Conv2d, ConvTranspose2d, MapCombination
+        found = [(name, m) for name, m in layer.named_modules() if isinstance(m, kinds)]
         if not found:
             raise ValueError(f"this {type(layer).__name__} has no convolution")
         name, conv = found[0]
-        weight = conv.dense_weight() if isinstance(conv, Conv2d) else conv.weight.swapaxes(0, 1)
+        if isinstance(conv, Conv2d):
+            weight = conv.dense_weight()
+        else:
+            weight = conv.weight[:, None] if isinstance(conv, MapCombination) else conv.weight.swapaxes(0, 1)
     w = as_tensor(weight).numpy()
     if w.ndim != 4 or not w.size:
         raise ValueError(f"kernels have the shape (out, in, rows, columns), not {w.shape}")
@@ -132,22 +138,26 @@ def plot_saliency(model: Module, images: Any, target: Any = None, *, limit: int 
 
 def plot_gradient_flow(loss: Tensor, model: Module | None = None) -> Figure:
     """The norm of each parameter's gradient, first layer at the top, on a logarithmic scale."""
-    leaves = [leaf for leaf in replay_in_full(loss, model).leaves if leaf.needs_grad]
+    record = replay_in_full(loss, model)
+    leaves = [leaf for leaf in record.leaves if leaf.needs_grad]
     sizes = np.array([leaf.grad_norm or 0.0 for leaf in leaves])
-    drawable = np.isfinite(sizes) & (sizes > 0)
+    verdicts = [leaf.verdict for leaf in leaves]
+    inks = [_GREY if verdict == CANCELLED else colour(size) for verdict, size in zip(verdicts, sizes)]
+    drawable = np.isfinite(sizes) & (sizes > 0) & [verdict != CANCELLED for verdict in verdicts]
     low, high = sizes[drawable].min(initial=1e-2) / 10, sizes[drawable].max(initial=1) * 10
     figure = _figure(7.5, 1 + 0.22 * min(len(leaves), _MOST_BARS))
     axes = figure.subplots()
     axes.set(xscale="log", xlim=(low, high), ylim=(len(leaves) - 0.4, -0.6), xlabel="norm of the gradient")
-    axes.hlines(range(len(leaves)), low, np.where(drawable, sizes, low), list(map(colour, sizes)), linewidth=9)
+    axes.hlines(range(len(leaves)), low, np.where(drawable, sizes, low), inks, linewidth=9)
     named = range(0, len(leaves), -(-len(leaves) // _MOST_BARS))
-    axes.set_yticks(named, [leaves[row].name for row in named], fontsize=9, **_AS_TYPED)
+    names = [leaves[row].name for row in named]
+    axes.set_yticks(named, names, fontsize=9, **_as_typed("".join(names)))
     for row in named:
-        if problem := trouble(sizes[row]):
+        if problem := verdicts[row]:
             end = sizes[row] if drawable[row] else low
-            axes.text(end, row, f" {problem}", color=colour(sizes[row]), va="center", fontsize=9, weight="bold")
+            axes.text(end, row, f" {problem}", color=inks[row], va="center", fontsize=9, weight="bold")
     for threshold in VANISHING, EXPLODING:
-        axes.axvline(threshold, color="#94a3b8", linestyle=":")
+        axes.axvline(threshold, color=_GREY, linestyle=":")
     axes.set_title("Gradient flow")
     axes.spines[["top", "right"]].set_visible(False)
     return figure
@@ -202,10 +212,26 @@ def _mosaic(axes: Any, tiles: Array, columns: int, title: str) -> None:
     peak = np.abs(tiles[finite]).max(initial=0) or 1
     image = axes.imshow(picture, cmap=_SIGNED, vmin=-peak, vmax=peak, interpolation="nearest")
     note = "" if finite.all() else f"  ({(~finite).sum():,} not finite)"
-    axes.set_title(printable(title) + note, fontsize=10, loc="left", **_AS_TYPED)
+    axes.set_title(printable(title) + note, fontsize=10, loc="left", **_as_typed(title))
     axes.set(xticks=[], yticks=[], frame_on=False)
     bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.015, 0, 0.015, 1)), ticks=[-peak, 0, peak], format="%.2g")
     bar.ax.tick_params(labelsize=8)
+
+
+def _as_typed(text: str) -> dict[str, Any]:
+    """Options for users' text: no mathtext, and installed fonts for what the usual one lacks, such as Chinese."""
+    from matplotlib import rcParams
+    from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+
+    def missing(characters: set[str], path: str) -> set[str]:
+        return {c for c in characters if not get_font(path).get_char_index(ord(c))}
+
+    families, wanted = list(rcParams["font.family"]), missing(set(text), findfont(FontProperties()))
+    for font in sorted(fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)):
+        usable = wanted and font.weight == 400 and not font.name.startswith("Last Resort") and isfile(font.fname)
+        if usable and (left := missing(wanted, font.fname)) != wanted:
+            families, wanted = [*families, font.name], left
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
 def _figure(width: float, height: float, layout: Any = "constrained") -> Figure:

@@ -9,8 +9,12 @@ from typing import Any
 
 from ..autograd import Node, Op
 from ..kernels.types import Array, Shape
+from ..ops.conv import Conv2d, ConvTranspose2d
 from ..ops.custom import Custom
-from .health import norm
+from ..ops.elementwise import Add
+from ..ops.matmul import Linear
+from ..ops.shape import Reshape
+from .health import CANCELLED, norm, trouble
 
 
 @dataclass(eq=False)
@@ -44,6 +48,19 @@ class Value:
     def grad_norm(self) -> float | None:
         return None if self.grad is None else norm(self.grad)
 
+    @property
+    def verdict(self) -> str | None:
+        """The gradient's trouble, or CANCELLED where a healthy δ sums to nothing, as just before a batch norm."""
+        size = self.grad_norm
+        problem = trouble(size)
+        if problem not in ("dead", "vanishing") or self.source._hooks:
+            return problem
+        value = self
+        if len(self.uses) == 1 and isinstance(self.uses[0].step.node.op, Reshape):
+            value = self.uses[0].step.result
+        deltas = [use.step.result.grad_norm or 0 if use.is_bias else 0 for use in value.uses]
+        return CANCELLED if min(deltas, default=0) > 1000 * (size or 0) and not trouble(min(deltas)) else problem
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Use:
@@ -56,6 +73,12 @@ class Use:
     grad: Array | None = None
     received: int = 0  # how many contributions the value has once this one is in
     expected: int = 0
+
+    @property
+    def is_bias(self) -> bool:
+        """Whether the value is just added, so that its gradient is a plain sum of δ."""
+        op = self.step.node.op
+        return isinstance(op, Add) or (self.position == 2 and isinstance(op, Conv2d | ConvTranspose2d | Linear))
 
 
 @dataclass(eq=False, repr=False, slots=True)

@@ -160,3 +160,25 @@ def test_a_first_drawing_prints_nothing_and_loads_no_matplotlib():
     code = "import sys, autocnn as ac; ac.viz.graph(ac.ones(1, requires_grad=True)).pipe('png')"
     done = subprocess.run([sys.executable, "-c", f"{code}; print('matplotlib' in sys.modules)"], capture_output=True)
     assert (done.stdout.strip(), done.stderr) == (b"False", b"")
+
+
+@pytest.mark.parametrize("name", ["page.html", "graph.JPG"])
+def test_dot_source_is_never_saved_under_another_formats_name(tmp_path, name):
+    with pytest.raises(ValueError, match=r"\.svg, \.png"):
+        ac.viz.graph(leaf(2.0) * 3).save(tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("layer", [nn.Conv2d, nn.ConvTranspose2d, lambda maps, *_: nn.Subsample(maps)])
+@pytest.mark.parametrize("scale", [1, 1e-12])
+def test_a_bias_that_batch_norm_cancels_is_no_alarm_unless_its_delta_vanishes_too(drawn, layer, scale):
+    model = nn.Sequential({"first": layer(2, 2, 3), "norm": nn.BatchNorm2d(2), "tanh": nn.Tanh()})
+    loss = (model(ac.randn(3, 2, 6, 6)) ** 3).mean() * scale
+    (bias,) = [node for node in drawn(ac.viz.graph(loss, model)) if node[0] == "first.bias"]
+    assert (bias[-1] == "its gradient's terms cancel") == (scale == 1)
+    for depth in None, 1:
+        source = ac.viz.graph(loss, model, depth=depth).source
+        assert ("vanishing" in source or "dead" in source) == (scale != 1)
+    flags = [text.get_text() for text in ac.viz.plot_gradient_flow(loss, model).axes[0].texts]
+    assert (set(flags) == {" terms cancel"}) == (scale == 1)
+    assert ('"trouble":"' in ac.viz.trace(loss, model).html()) == (scale != 1)

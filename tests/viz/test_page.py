@@ -287,3 +287,30 @@ def test_a_notebook_shows_the_page(show, trace, tmp_path):
     frame = page.frame_locator("iframe")
     frame.locator("#next").click()
     assert frame.locator("#op").inner_text() == "Linear"
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"reduction": "none", "label_smoothing": 0.3}, {"weight": [1.0, 2, 5]}, {"ignore_index": 2}]
+)
+def test_cross_entropy_shows_probability_less_target(show, options):
+    logits = nn.Linear(2, 3)(ac.randn(4, 2))
+    trace = ac.viz.trace(F.cross_entropy(logits, [2, 0, 1, 1], **options).sum() * 3)
+    (step,) = [step for step in trace.steps if step.op == "CrossEntropy"]
+    page = show(trace)
+    go(page, step.number)
+    for sample in 0, 1:
+        page.select_option("#sample", str(sample))
+        text = page.inner_text(".readout").replace(" − ", " ").replace("−", "-")
+        row, column, probability, t, weight, dx = map(float, re.findall(r"-?\d[\d.e-]*", text))
+        entry = sample, int(column)
+        assert row == sample
+        assert probability == pytest.approx(F.softmax(logits, 1).numpy()[entry], rel=1e-3)
+        assert [dx, (probability - t) * weight] == pytest.approx([step.grads[0][entry]] * 2, rel=3e-3)
+
+
+def test_a_shared_convolutions_cards_stay_in_one_row_on_a_projector(show):
+    conv = nn.Conv2d(2, 2, 3, padding=1)
+    page = show(ac.viz.trace(conv(ac.tanh(conv(ac.randn(2, 2, 6, 6)))).sum()), 1280)
+    for number in 2, 4:
+        go(page, number)
+        assert len(set(page.eval_on_selector_all(".card", "all => all.map(e => e.offsetTop)"))) == 1

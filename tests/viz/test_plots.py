@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from matplotlib.font_manager import fontManager
 
 import autocnn as ac
 import autocnn.nn.functional as F
@@ -90,3 +91,23 @@ def test_mistakes_name_their_cause(net):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_run_that_diverged_does_not_look_finished():
+    (axes,) = ac.viz.plot_history({"loss": [2, 1, np.inf, np.nan, np.nan]}).axes
+    assert axes.get_title() == "Loss, not finite at epoch 3"
+    assert axes.get_xlim()[1] >= 5
+
+
+def test_kernels_of_a_learned_combination():
+    layer = nn.MapCombination(3, 2, 3)
+    assert tiles_of(ac.viz.plot_kernels(layer).axes[0]) == set(layer.weight.numpy().ravel().tolist())
+
+
+@pytest.mark.filterwarnings("error::UserWarning")  # which matplotlib gives for a missing glyph
+def test_names_are_drawn_in_an_installed_font_that_covers_them():
+    name = "ℊ" + "权重" * any("CJK" in font.name for font in fontManager.ttflist)  # matplotlib ships a font with ℊ
+    model, x = nn.Sequential({name: nn.Conv2d(1, 1, 1)}), ac.ones(1, 1, 2, 2)
+    flow = ac.viz.plot_gradient_flow(model(x).sum(), model)
+    for figure in flow, ac.viz.plot_feature_maps(model, x), ac.viz.plot_kernels(model):
+        assert figure._repr_png_().startswith(b"\x89PNG")

@@ -1,7 +1,7 @@
 // The controls, and the graph that follows them.
 
 const byId = (id) => document.getElementById(id);
-const MECHANISMS = { convolution: showConvolution, maxPool: showPool, meanPool: showPool, dense: showDense };
+const MECHANISMS = { convolution: showConvolution, maxPool: showPool, meanPool: showPool, dense: showDense, softmax: showSoftmax };
 const wanted = { sample: 0, channel: 0, inner: 0 }; // kept while passing layers that have fewer
 const pane = byId("graph");
 const svg = pane.querySelector("svg");

@@ -6,17 +6,19 @@ import numpy as np
 
 from ...autograd import Tensor, no_grad
 from ...kernels.types import Array
+from ...ops.activation import softmax
 from ...ops.conv import Conv2d
+from ...ops.loss import CrossEntropy
 from ...ops.matmul import Linear
 from ...ops.pool import AvgPool2d, MaxPool2d
 from ..folding import Box
-from ..health import norm, trouble
+from ..health import CANCELLED, norm, trouble
 from ..names import layer, printable, symbols
 from ..record import Record, Step, Use, Value
 from ..replay import undisturbed
 from .arrays import Packer
 
-_VIEWS = {Conv2d: "convolution", MaxPool2d: "maxPool", AvgPool2d: "meanPool", Linear: "dense"}
+_VIEWS = {Conv2d: "convolution", MaxPool2d: "maxPool", AvgPool2d: "meanPool", Linear: "dense", CrossEntropy: "softmax"}
 
 
 def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str, Any]]:
@@ -45,8 +47,9 @@ def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str,
 def _gradient(grad: Array | None, like: Value, packer: Packer) -> dict[str, Any]:
     if grad is None:
         return {"grad": None}
-    size = norm(grad)
-    return {"grad": packer.add(grad, like), "norm": f"{size:.3g}", "trouble": trouble(size)}
+    size, cancelled = norm(grad), like.verdict == CANCELLED
+    health = {"cancelled": cancelled, "trouble": None if cancelled else trouble(size)}
+    return {"grad": packer.add(grad, like), "norm": f"{size:.3g}", **health}
 
 
 def _input(use: Use, sums: dict[Value, Array], packer: Packer) -> dict[str, Any]:
@@ -72,8 +75,13 @@ def _special(step: Step, packer: Packer) -> dict[str, Any]:
     view, dy = _VIEWS.get(type(op)), step.result.grad
     if view is None or dy is None or not dy.size:
         return {}
-    details: dict[str, Any] = {"view": view, "window": op.window._asdict()} if view != "dense" else {"view": view}
-    if view == "maxPool":
+    details: dict[str, Any] = {"view": view} | ({"window": op.window._asdict()} if hasattr(op, "window") else {})
+    if view == "softmax":
+        logits, targets = map(Tensor, step.inputs)  # type: ignore[arg-type]
+        weights = targets.sum(axis=1, keepdims=True)  # the op takes each sample's t already multiplied by its weight
+        factors = softmax(logits, 1), targets / (weights + (weights == 0)), weights * dy.reshape(-1, 1)
+        details["factors"] = [packer.add(np.broadcast_to(t._array, logits.shape), step.uses[0].value) for t in factors]
+    elif view == "maxPool":
         details["winners"] = packer.add(step.extras[0], step.result)
     elif view == "meanPool":
         details["scale"] = op.scale

@@ -32,8 +32,9 @@ function showFlow(container, step, picked) {
   const card = (tensor, tiles, ...notes) => {
     const shape = element("small", "", tuple(arrayOf(tensor.value).shape));
     const trouble = tensor.trouble && element("p", "badge trouble", `${tensor.trouble} gradient, norm ${tensor.norm}`);
+    const cancelled = tensor.cancelled && element("p", "note", "Its terms cancel: this is zero but for rounding.");
     const grid = element("div", tensor.received > 1 ? "tiles summed" : "tiles", ...tiles);
-    return element("div", "card", element("p", "name", `${tensor.name} `, shape), grid, trouble, ...notes);
+    return element("div", "card", element("p", "name", `${tensor.name} `, shape), grid, trouble, cancelled, ...notes);
   };
   const { output } = step;
   const coming = card(
@@ -117,6 +118,22 @@ function showDense(container, step, picked, { x, dy, w, dw }) {
     showSum(readout, `dw${subscript(cell)}`, delta * input, source, otherSamples(step), dw.plane.at(...cell));
   };
   dw.onpoint(strongestCell(dw.plane));
+}
+
+/** Softmax with cross-entropy: δ is the probability less the target. */
+function showSoftmax(container, step, picked, { logits, targets, d_logits: dx }) {
+  if (!dx) return;
+  const readout = element("p", "readout");
+  const note = "Point at a class. The targets below are t times the sample's weight, which is 1/N in a mean over N samples.";
+  container.append(element("p", "note", note), readout);
+  logits.onpoint = targets.onpoint = dx.onpoint = (cell) => {
+    if (!cell) return;
+    const [probability, t, weight] = step.factors.map((id) => planeFor(step, 0, id, picked).at(...cell));
+    [logits, targets, dx].forEach((map) => map.mark(cell));
+    const formula = `(softmax ${format(probability)} − t ${format(t)}) × weight ${format(weight)}`;
+    readout.replaceChildren(`d_logits${subscript(dx.plane.index(...cell))} = ${formula} = `, element("b", "", format(dx.plane.at(...cell))));
+  };
+  dx.onpoint(strongestCell(dx.plane));
 }
 
 /** Any op whose δ keeps its shape: the numbers at one cell, side by side. */
