@@ -3,7 +3,8 @@
     python tests/benchmarks/distributed.py [WORKLOAD...]
 
 The ranks share each workload's batch. Ours is timed through `ac.fit`, reading included; PyTorch's is its bare step in
-the faster of NCHW and channels_last. The last table estimates larger jobs from the step and all-reduce measured here.
+the faster of NCHW and channels_last. Each figure is the fastest stretch of steps over all rounds.
+The last table estimates larger jobs from the step and all-reduce measured here.
 """
 
 import argparse
@@ -19,7 +20,8 @@ from statistics import median
 import numpy as np
 import workloads
 
-STEPS = {"lenet": 300, "conv2": 50, "vgg": 12}
+STEPS = {"lenet": 100, "conv2": 20, "vgg": 8}  # in one timed stretch
+STRETCHES = 10
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 NETWORKS = {"10 Gbit/s, 30 us": (1.25e9, 30e-6), "100 Gbit/s, 2 us": (12.5e9, 2e-6)}  # assumed, not measured
 
@@ -31,13 +33,13 @@ def ours(name, world):
     model = workloads.model(name, ac.nn)
     optimizer, data = ac.optim.SGD(model.parameters(), workloads.RATE), workloads.batch(name, batch * STEPS[name])
     options = {"distributed": True, "progress": False, "on_epoch": lambda _: ends.append(time.perf_counter())}
-    ac.fit(model, data, optimizer, epochs=6, batch_size=batch, **options)
+    ac.fit(model, data, optimizer, epochs=STRETCHES + 1, batch_size=batch, **options)
     flat, sums = np.zeros(sum(p.size for p in model.parameters()), np.float32), []
     for _ in range(50):
         began = time.perf_counter()
         world.sum(flat)
         sums.append(time.perf_counter() - began)
-    return {"step": median(np.diff(ends)) / STEPS[name], "all-reduce": median(sums), "bytes": flat.nbytes}
+    return {"step": min(np.diff(ends)) / STEPS[name], "all-reduce": median(sums), "bytes": flat.nbytes}
 
 
 def pytorch(name, world, meeting):
@@ -46,21 +48,21 @@ def pytorch(name, world, meeting):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", f"file://{meeting}", world_size=world.size, rank=world.rank)
     x, y = (torch.from_numpy(part[world.share(len(part))]) for part in workloads.batch(name))
-    medians = []
+    times = []
     for layout in torch.contiguous_format, torch.channels_last:
         model, x = workloads.model(name, torch.nn).to(memory_format=layout), x.to(memory_format=layout)
         model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
         optimizer, ends = torch.optim.SGD(model.parameters(), lr=workloads.RATE), []
-        for _ in range(STEPS[name] + 5):
+        for _ in range(STEPS[name] * STRETCHES // 2 + 1):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(model(x), y).backward()
             optimizer.step()
             ends.append(time.perf_counter())
-        medians.append(median(np.diff(ends[4:])))
+        times.append(min(np.diff(ends[:: STEPS[name]])) / STEPS[name])
     torch.distributed.barrier()
     time.sleep(0.5)  # gloo's threads abort the process if they still hold tensors when Python ends
     torch.distributed.destroy_process_group()
-    return {"step": min(medians)}
+    return {"step": min(times)}
 
 
 def work(library, name, meeting):
@@ -96,7 +98,7 @@ def compare(names, rounds):
     measured = {}
     for name in names:
         runs = [[launch(*job, name) for job in [(1, "autocnn"), (2, "autocnn"), (2, "torch")]] for _ in range(rounds)]
-        one, two, peer = (sorted(each, key=lambda run: run["step"])[rounds // 2] for each in zip(*runs))
+        one, two, peer = (min(each, key=lambda run: run["step"]) for each in zip(*runs))
         a, b, c = (1e3 * run["step"] for run in (one, two, peer))
         summing = f"{1e3 * two['all-reduce']:.3f} ms for {two['bytes'] / 1e6:.2f} MB"
         print(f"| {name} | {a:.2f} | {b:.2f} | {a / b:.2f}x | {c:.2f} | {c / b:.2f}x | {summing} |", flush=True)
