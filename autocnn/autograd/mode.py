@@ -48,7 +48,7 @@ class Observer:
         """Which ops run next depends on what `probe` returns."""
 
     def hooked(self) -> None:
-        """A user's hook is about to run."""
+        """Python is about to do work that no op stands for, such as a user's hook."""
 
 
 class _State(threading.local):

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Tensor, observe, state, tensor
+from ..nn import Module
 from ..ops.creation import Source
 from .agreement import confirm
-from .graph import leaves, rebuild
+from .graph import CompileError, leaves, rebuild
 from .guards import Guards
+from .reach import Reach
 from .recorder import Recorder
 from .replay import Replay
 from .rewrite import simplified
@@ -51,6 +53,24 @@ def _as_tensors(tree: Any) -> Any:
     return rebuild(tree, lambda x: tensor(x) if isinstance(x, np.ndarray) else x)
 
 
+def _mutable(tree: Any) -> list[Any]:
+    branches = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list | tuple) else ()
+    return [*[tree] * isinstance(tree, list | dict), *(x for branch in branches for x in _mutable(branch))]
+
+
+def _identities(items: Any) -> list[int]:
+    return [*map(id, items), *map(id, items.values() if isinstance(items, dict) else ())]
+
+
+def _needs_its_python(before: Reach, after: Reach, changed: set[Any]) -> bool:
+    """Whether two recordings that agree may yet differ from a third, or leave tensors where a replay would not.
+
+    A counter that is only counted up is read once. One that is read again may steer the step.
+    """
+    keeps_tensors = any(isinstance(x, Tensor) and key not in before.found for key, x in after.found.items())
+    return keeps_tensors or after.is_open() or any(after.loads[after.places[key].name] > 1 for key in changed)
+
+
 class Compiled:
     """A step with its recordings, the most recently used first."""
 
@@ -87,35 +107,65 @@ class Compiled:
         return self._record(key, args, kwargs, recording) if recording.unconfirmed else self._run(args, kwargs)
 
     def _run(self, args: Any, kwargs: Any) -> Any:
-        return self._step(*_as_tensors(args), **_as_tensors(kwargs))
+        return self._call((args, kwargs), _as_tensors((args, kwargs)))[0]
+
+    def _call(self, originals: Any, copies: Any) -> tuple[Any, bool]:
+        """The step's result, and whether it changed a list or dict among its arguments; that reaches the original."""
+        pairs = [(own, copy, copy.copy()) for own, copy in zip(_mutable(originals), _mutable(copies))]
+        result = self._step(*copies[0], **copies[1])
+        changed = [(own, copy) for own, copy, old in pairs if _identities(copy) != _identities(old)]
+        for own, copy in changed:
+            own.clear()
+            own.update(copy) if isinstance(own, dict) else own.extend(copy)
+        return result, bool(changed)
 
     def _record(self, key: Any, args: Any, kwargs: Any, earlier: _Recording | None) -> Any:
         recorder, given = Recorder(self._exact_start), _as_tensors((args, kwargs))
         # Stand-ins keep an argument apart from the same tensor read some other way.
         stand_ins = rebuild(given, lambda x: recorder.argument(x._array) if _is_data(x) else x)
         pairs = [(x, own, own._array) for x, own in zip(leaves(given), leaves(stand_ins)) if _is_data(x)]
+        named = [x for x in leaves((args, kwargs)) if not _is_data(x)]
+        # A module that only a library's code names shows itself when it is called.
+        roots = [self._step, *named, *(module for module, _ in (earlier.guards.modules.values() if earlier else ()))]
+        before = Reach(*roots)
         with observe(recorder):
-            result = self._step(*stand_ins[0], **stand_ins[1])
+            result, changes_arguments = self._call((args, kwargs), stand_ins)
+        after = Reach(*roots)
+        for x in after.found.values():
+            if isinstance(x, Module):  # it may be used without being called
+                recorder.entered(x)
         recorder.finish(result)
+        recorder.replayable &= not changes_arguments
         users = {id(x) for x in leaves((args, kwargs))}
         for x, own, array in pairs:
+            if x in recorder.graph.new_values:
+                raise CompileError(f"the step takes {x.describe()} as an argument and changes it under another name")
             if id(x) in users and (own._array is not array or own._requires_grad):  # the step changes its argument
                 x._array, x._requires_grad, x._grad = own._array, own._requires_grad, own._grad
                 recorder.replayable = False
-        named = [x for x in leaves((args, kwargs)) if not _is_data(x)]
-        recording = _Recording(key, recorder.guards, recorder if recorder.replayable else None, None, named)
-        if recorder.replayable and self._exact_start:
-            result = _redo(recorder, [array for *_, array in pairs])
-        first = earlier and earlier.unconfirmed
-        # A first call may set up state, such as an optimiser's, that the second then finds.
-        if recorder.replayable and first and len(recorder.graph.tensors) <= len(first.graph.tensors):
-            imported = dict(recorder.graph.imports)
-            graph = confirm(first, recorder)
-            computed = any(
-                isinstance(data, np.ndarray | np.generic) and v in graph.constants for v, data in imported.items()
-            )
-            recorder.guards.watch(self._step, list(graph.imports.values()), computed)
-            recording.unconfirmed, recording.replay = None, Replay(simplified(graph))
+        if self._exact_start and not recorder.replayable:
+            for op, *_ in recorder.graph.instructions:
+                if hasattr(op, "rehearse"):
+                    raise CompileError(
+                        f"the step cannot be replayed, and {op.name} was only rehearsed; do not compile it"
+                    )
+        recording = _Recording(key, recorder.guards, None, None, named)
+        if recorder.replayable:
+            changed, graph = after.changed_since(before), recorder.graph
+            needs_python = _needs_its_python(before, after, changed)
+            if self._exact_start:
+                result = _redo(recorder, [array for *_, array in pairs])
+            first = earlier and earlier.unconfirmed
+            arrays = [x for x in graph.imports.values() if isinstance(x, np.ndarray | np.generic)]
+            computed = any(id(x) not in after.found and id(x.base) not in after.found for x in arrays)
+            # A first call may set up state, such as an optimiser's, that the second then finds.
+            if first and len(graph.tensors) <= len(first.graph.tensors):
+                confirm(first, recorder)
+                recording.replay = None if needs_python else Replay(simplified(graph))
+            else:
+                recording.unconfirmed = recorder
+            if recording.replay or recording.unconfirmed:
+                recorder.guards.watch(after, changed, list(graph.imports.values()), computed)
         self._recordings = [recording, *(other for other in self._recordings if other is not earlier)][:MOST_RECORDINGS]
         return result
 

@@ -91,5 +91,8 @@ def rebuild(tree: Any, change: Any) -> Any:
     if not _is_container(tree):
         return change(tree)
     if isinstance(tree, dict):
-        return {name: rebuild(branch, change) for name, branch in tree.items()}
+        rebuilt = tree.copy()  # of the same kind
+        for name, branch in tree.items():
+            rebuilt[name] = rebuild(branch, change)
+        return rebuilt
     return getattr(tree, "_make", type(tree))([rebuild(branch, change) for branch in tree])

@@ -1,8 +1,6 @@
 """The conditions under which a recording still is what the step would do."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 from ..autograd import Tensor
 from ..autograd.hooks import Hook
 from ..nn import Module
+from .reach import Reach, same
 
 _trainable = attrgetter("_requires_grad")
 
@@ -37,8 +36,8 @@ class Guards:
 
     def hold(self) -> bool:
         if self._edits != Module.edits:
-            same = all(_same(attributes, _attributes(module)) for module, attributes in self.modules.values())
-            if not (same and all(t.dtype == dtype for t, (_, dtype) in self.tensors.items())):
+            kept = all(_same(attributes, _attributes(module)) for module, attributes in self.modules.values())
+            if not (kept and all(t.dtype == dtype for t, (_, dtype) in self.tensors.items())):
                 return False
             self._edits = Module.edits
         if self._hooks != Hook.changes or self._trainable != list(map(_trainable, self.tensors)):
@@ -50,39 +49,32 @@ class Guards:
             if probe() != expected:
                 return False
         for read, value in self._variables:  # noqa: SIM110  (a loop is quicker)
-            if read() is not value and not _equal(read(), value):
+            if (now := read()) is not value and not same(now, value):
                 return False
         return True
 
-    def watch(self, function: Any, live: list[Any], computes_with_numpy: bool) -> None:
-        """Record again when a variable that the function names is bound to something else.
+    def watch(self, reach: Reach, changed: set[Any], live: list[Any], computes_with_numpy: bool) -> None:
+        """Record again when something that the step names, and has not itself `changed`, changes.
 
-        If the step made arrays with NumPy, they may come from the arrays among those, so their contents count too.
+        The `live` arrays and lists are read at each replay. If the step made arrays with NumPy, those may come from
+        any large array that is not live, or from a live one that it names twice, so then their contents count too.
         """
-        function = getattr(function, "__func__", function)
-        code = getattr(function, "__code__", None)
-        readers = [partial(getattr, cell, "cell_contents") for cell in getattr(function, "__closure__", None) or ()]
-        readers += [partial(function.__globals__.get, name) for name in _names(code) if name in function.__globals__]
-        for read in readers:
-            with suppress(ValueError):  # a cell that is still empty
-                value = read()
+        read_anew = {id(x) for data in live for x in (data, getattr(data, "base", data))}
+        for key, (name, owner, read, value) in reach.places.items():
+            if isinstance(owner, Module):
+                is_covered = name in self.modules[id(owner)][1]
+            else:
+                is_covered = id(owner) in read_anew and not (computes_with_numpy and reach.loads[name] > 1)
+            if not (is_covered or key in changed):
                 self._variables.append((read, value))
-                if computes_with_numpy and isinstance(value, np.ndarray) and not any(value is x for x in live):
-                    self.probes.append((value.tobytes, value.tobytes()))
-
-
-def _names(code: Any) -> set[str]:
-    inner = [constant for constant in getattr(code, "co_consts", ()) if hasattr(constant, "co_names")]
-    return set(getattr(code, "co_names", ())).union(*map(_names, inner))
+        for name, x in reach.large:
+            if computes_with_numpy and (id(x) not in read_anew or reach.loads[name] > 1):
+                self.probes.append((x.tobytes, x.tobytes()))
 
 
 def _attributes(module: Module) -> dict[str, Any]:
     return {**vars(module), "training": module.training}
 
 
-def _equal(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, int | float | str) and a == b)
-
-
 def _same(a: dict[str, Any], b: dict[str, Any]) -> bool:
-    return a.keys() == b.keys() and all(_equal(a[name], b[name]) for name in a)
+    return a.keys() == b.keys() and all(same(a[name], b[name]) for name in a)

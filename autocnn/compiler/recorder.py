@@ -3,12 +3,12 @@
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..autograd import Observer, Op, Tensor, observe
+from ..autograd.backward import reverse_order
 from ..kernels import host
 from ..kernels.types import Array
 from ..ops.creation import Source
@@ -16,8 +16,14 @@ from ..ops.indexing import Index
 from ..ops.shape import Cast
 from .graph import CompileError, Graph, Instruction, Slot, leaves, rebuild
 from .guards import Guards
+from .reach import is_users_module
 
-_LIBRARIES = tuple(str(Path(file).parents[depth]) + "/" for file, depth in ((__file__, 1), (np.__file__, 0)))
+
+def _is_more_than_values(t: Any) -> bool:
+    """Whether this result has a `.grad`, or a graph that backward can still pass through. A replay gives neither."""
+    if not (isinstance(t, Tensor) and t._requires_grad):
+        return False
+    return t._grad is not None or all(node.extras is not None for node in reverse_order([t._node]))
 
 
 class Recorder(Observer):
@@ -63,8 +69,7 @@ class Recorder(Observer):
         graph.result = rebuild(result, lambda leaf: Slot(self._value(leaf)) if isinstance(leaf, Tensor) else leaf)
         graph.new_grads = {t: None if t._grad is None else self._value(t._grad) for t in graph.new_grads}
         left = [*leaves(result), *(t._grad for t in graph.new_grads)]
-        awaits_backward = any(isinstance(t, Tensor) and t._node and t._node.extras is not None for t in left)
-        self.replayable &= self.guards.settle() and not awaits_backward
+        self.replayable &= self.guards.settle() and not any(map(_is_more_than_values, left))
         self.replayable &= all(isinstance(leaf, Tensor | int | float | str | None) for leaf in leaves(result))
         self.replayable &= not any(t in graph.new_values for t in self.grads_before.values())
 
@@ -93,7 +98,9 @@ class Recorder(Observer):
 
     def read(self, tensor: Tensor) -> None:
         if self.replayable:
-            frame = next(f for f in reversed(traceback.extract_stack()) if not f.filename.startswith(_LIBRARIES))
+            stack = [frame for frame, _ in traceback.walk_stack(None)]
+            users = next((frame for frame in stack if is_users_module(frame.f_globals.get("__name__"))), stack[0])
+            (frame,) = traceback.extract_stack(users, 1)
             raise CompileError(
                 f"{frame.filename}, line {frame.lineno}: `{frame.line}` reads the values of {tensor.describe()}, "
                 "and a replay could not repeat what Python then does with them; "

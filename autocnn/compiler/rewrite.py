@@ -12,6 +12,7 @@ from ..kernels.types import Array, Kernels
 from ..ops.activation import ReLU, ReLUGrad, Sigmoid, SigmoidGrad, Tanh, TanhGrad
 from ..ops.base import Constant
 from ..ops.conv import Conv2d, ConvTranspose2d, ConvWeightGrad
+from ..ops.elementwise import Add
 from ..ops.loss import BinaryCrossEntropy, ClassTargets
 from ..ops.pool import MaxPool2d, MaxPoolScatter
 from ..ops.reduce import Sum
@@ -26,6 +27,7 @@ _CHECKS = ClassTargets, BinaryCrossEntropy  # they raise on bad values, which is
 def simplified(recorded: Graph) -> Graph:
     graph = replace(recorded, kinds=list(recorded.kinds), constants=dict(recorded.constants))
     rules = _drop_copies, _fold_constants, _pool_before_activation, _sum_before_scatter, _skip_unpooled, _skip_losers
+    _drop_dead(graph)
     for rule in rules:
         rule(graph)
         _drop_dead(graph)
@@ -34,6 +36,14 @@ def simplified(recorded: Graph) -> Graph:
 
 def _makers(graph: Graph) -> dict[int, Instruction]:
     return {value: instruction for instruction in graph.instructions for value in instruction.outputs}
+
+
+def _readers(graph: Graph) -> dict[int, list[Instruction]]:
+    readers = defaultdict(list)
+    for instruction in graph.instructions:
+        for value in instruction.inputs:
+            readers[value].append(instruction)
+    return readers
 
 
 def _rewrite(graph: Graph, rule: Callable[[Instruction], list[Instruction] | None]) -> None:
@@ -66,15 +76,26 @@ def _drop_dead(graph: Graph) -> None:
 
 
 def _pool_before_activation(graph: Graph) -> None:
-    """An activation that never decreases picks the same winners, so it and its gradient need only see those."""
-    makers, pooled = _makers(graph), {}
+    """An activation that never decreases picks the same winners, so it and its gradient need only see those.
+
+    Where it is flat, ties are broken differently. So the winners may serve its own gradient alone, which is 0 there.
+    """
+    makers, readers, visible, pooled = _makers(graph), _readers(graph), set(graph.visible()), {}
+
+    def ends_in_gradient(value: int, activation: Instruction, through: type = MaxPoolScatter) -> bool:
+        return value not in visible and all(
+            ends_in_gradient(outs[0], activation, Add)
+            if type(op) is through
+            else type(op) is _MONOTONE[type(activation.op)] and ins == (value, *activation.outputs)
+            for op, ins, outs in readers[value]
+        )
 
     def rule(instruction: Instruction) -> list[Instruction] | None:
         op, inputs, outputs = instruction
         maker = makers.get(inputs[0]) if inputs else None
         if maker is None:
             return None
-        if type(op) is MaxPool2d and type(maker.op) in _MONOTONE:
+        if type(op) is MaxPool2d and type(maker.op) in _MONOTONE and ends_in_gradient(outputs[1], maker):
             maxima, pooled[inputs[0], outputs[1]] = graph.value(*graph.kinds[outputs[0]]), outputs[0]
             return [Instruction(op, maker.inputs, (maxima, outputs[1])), Instruction(maker.op, (maxima,), outputs[:1])]
         if type(op) in _MONOTONE.values() and type(maker.op) is MaxPoolScatter:
@@ -104,11 +125,7 @@ def _sum_before_scatter(graph: Graph) -> None:
 
 def _skip_unpooled(graph: Graph) -> None:
     """A pool may leave out a map's last row or column; then no direction of the convolution before it needs them."""
-    makers, visible, cropped = _makers(graph), set(graph.visible()), {}
-    readers = defaultdict(list)
-    for instruction in graph.instructions:
-        for value in instruction.inputs:
-            readers[value].append(instruction)
+    makers, readers, visible, cropped = _makers(graph), _readers(graph), set(graph.visible()), {}
     for value, maker in makers.items():
         if type(maker.op) is MaxPoolScatter:
             pool, convolutions = maker, readers[value]

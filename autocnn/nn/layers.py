@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, as_tensor
+from ..autograd import Tensor, as_tensor, state
 from ..autograd.random import generator
 from ..autograd.tensor import check_device
 from ..kernels.geometry import pair
@@ -183,8 +183,13 @@ class _BatchNorm(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        starts = (self.weight, 1), (self.bias, 0), (self.running_mean, 0), (self.running_var, 1)
-        for t, value in (*starts, (self.num_batches_tracked, 0)):
+        self.reset_running_stats()
+        if self.affine:
+            self.weight.assign(1)
+            self.bias.assign(0)
+
+    def reset_running_stats(self) -> None:
+        for t, value in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
             if t is not None:
                 t.assign(value)
 
@@ -195,6 +200,8 @@ class _BatchNorm(Module):
         tracking = self.training and self.running_mean is not None
         momentum = self.momentum
         if momentum is None:  # a plain average of all batches
+            if tracking and state.observer:
+                state.observer.hooked()
             momentum = 1 / (self.num_batches_tracked.item() + 1) if tracking else 0
         by_batch = self.training or self.running_mean is None
         y = F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, by_batch, momentum, self.eps)

@@ -133,6 +133,12 @@ class Module:
         """Layers kept in a plain list would run but never be trained or saved."""
         for _, module in self._walk():
             for name, value in vars(module).items():
+                wrapped = getattr(value, "__dict__", {}).get("__wrapped__")
+                if isinstance(wrapped, Module) and hasattr(value, "parameters") and set(_held_by([wrapped])) - known:
+                    raise TypeError(
+                        f"{type(module).__name__}.{name} is a compiled module, which would not be trained or saved; "
+                        "keep the module itself there, and compile the whole step"
+                    )
                 if isinstance(value, _PLAIN) and any(p.requires_grad and p not in known for p in _held_by(value)):
                     raise TypeError(
                         f"{type(module).__name__}.{name} keeps parameters in a plain {type(value).__name__}, where "
@@ -159,7 +165,7 @@ class Module:
 
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the parameters and buffers, under PyTorch's keys. Training leaves it as it is."""
-        return {name: Tensor(t._array) for name, t in self._saved().items()}
+        return {name: Tensor(t.detach()._array) for name, t in self._saved().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Take the values of Tensors or arrays by name. On any mismatch nothing is changed."""

@@ -96,6 +96,8 @@ def subtract_scaled(t: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
 
 
 def _with_item(t: Tensor, key: Any, value: Any) -> Tensor:
+    if state.observer:
+        state.observer.hooked()
     values = t.numpy()
     parts = key if isinstance(key, tuple) else (key,)
     values[tuple(p.numpy() if isinstance(p, Tensor) else p for p in parts)] = cast(value, t.dtype).numpy()

@@ -36,6 +36,8 @@ class LRScheduler:
         return [self._rate(self.last_epoch, group["lr"], base) for group, base in zip(groups, self.base_lrs)]
 
     def get_last_lr(self) -> list[float]:
+        if state.observer:  # a replay would go on with these numbers
+            state.observer.hooked()
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def step(self) -> None:

@@ -128,7 +128,8 @@ class FirstOrder(Optimizer):
         return Tensor(array)
 
     def _structure(self) -> object:
-        return id(self.state), [(id(group), len(group["params"]), self._rule(group)) for group in self.param_groups]
+        kept = [id(t) for each in self.state.values() for t in each.values()]  # a recording keeps these alive
+        return kept, [(id(group), len(group["params"]), self._rule(group)) for group in self.param_groups]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` runs first, and its result is returned."""
@@ -137,8 +138,6 @@ class FirstOrder(Optimizer):
             with enable_grad():
                 loss = closure()
         observer = state.observer
-        if observer:
-            observer.depends_on(self._structure)
         for group in self.param_groups:
             op, names = self._rule(group)
             inputs: list[Tensor] = []
@@ -162,6 +161,8 @@ class FirstOrder(Optimizer):
                 settings = np.array(self._settings(group), np.float64)
                 for t, array in zip(changing, op.forward(host, settings, *[t._array for t in inputs])):
                     t._array = np.asarray(array)
+        if observer:
+            observer.depends_on(self._structure)
         return loss
 
 

@@ -66,7 +66,7 @@ RECORDED_AGAIN = {
     "dtype": lambda run: run.model.double(),
     "dropout rate": lambda run: setattr(run.model[4], "p", 0.5),
     "layer": lambda run: run.model.__setitem__(1, nn.Tanh()),
-    "optimiser state": lambda run: run.optimizer.load_state_dict(run.optimizer.state_dict()),
+    "optimiser": lambda run: setattr(run, "after", optim.SGD(run.model.parameters(), 0.3).step),
 }
 DEFINE_BY_RUN = {
     "tensor hook": lambda run: run.model[0].weight.register_hook(lambda grad: grad * grad.abs().max().item()),
