@@ -7,12 +7,32 @@ from hypothesis import strategies as st
 
 import autocnn as ac
 from autocnn.kernels import cpu, reference
+from autocnn.kernels.cpu import memory
 from autocnn.kernels.geometry import slide
 
 examples = settings(max_examples=60, deadline=None, derandomize=True, phases=[Phase.generate])
 rng = np.random.default_rng(0)
 threads = st.sampled_from([1, 2, 3])
 channels = st.sampled_from([1, 3, 6, 16, 20, 32, 50, 64, 130])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _poisoned_memory():
+    """Outputs and workspace start as NaN, so that reading what no step has written cannot go unseen."""
+    maker = memory.maker
+
+    def poisoning_maker(*layout):
+        def make():
+            result = maker(*layout)()
+            result[...] = np.nan if result.dtype.kind == "f" else 99
+            memory.workspace.array[: 1 << 23] = 255
+            return result
+
+        return make
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(memory, "maker", poisoning_maker)
+        yield
 
 
 def tuned(name, count, *arguments):
@@ -223,3 +243,19 @@ def test_depthwise(data, extent, size, stride, padding, maps):
     check_convolution(
         data.draw, slide(extent, size, stride, padding, 1), maps, data.draw(st.integers(1, 5)), maps, maps
     )
+
+
+@pytest.mark.parametrize("extent", [(3, 3), (3, 7), (6, 3), (4, 3)])
+@pytest.mark.parametrize("stride", [1, 2, 3, 4])
+def test_one_window_covers_an_axis(extent, stride):
+    window = slide(extent, 3, stride, 0, 1)
+    x, dy = (rng.standard_normal((5, 16, *size), np.float32) for size in (extent, window.output))
+    check("max_pool_scatter", 2, window, dy, check("max_pool", 2, window, x)[1])
+    check("sum_pool_spread", 2, window, 0.5, dy)
+    for groups in 1, 2, 16:
+        check("conv2d_input_grad", 2, window, groups, dy, rng.standard_normal((16, 16 // groups, 3, 3), np.float32))
+
+
+def test_batch_norm_far_from_zero():
+    x, ones = rng.standard_normal((512, 16, 28, 28), np.float32) + 100, np.ones(16, np.float32)
+    check("batch_norm", 2, 1e-5, x, ones, ones - 1)

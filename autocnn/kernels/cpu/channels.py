@@ -68,7 +68,7 @@ def normalize(plan: Plan, eps: float, x: Buffer, *per_channel: Buffer) -> Buffer
 
 def batch_norm(plan: Plan, eps: float, x: Buffer, weight: Buffer, bias: Buffer) -> tuple[Buffer, Buffer, Buffer]:
     x, channels = channels_last(plan, x), weight.size
-    stats = [Buffer.new((3, channels)) for _ in range(plan.threads)]
+    stats = [Buffer.new((4, channels)) for _ in range(plan.threads)]
     mean, var = Buffer.new((channels,)), Buffer.new((channels,))
 
     @plan.step(x.size / 4, (), stats[:1], (x,))

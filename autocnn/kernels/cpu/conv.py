@@ -128,14 +128,19 @@ def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, la
         def _(task: Task, dy: Buffer = dy, dx: Buffer = dx) -> None:
             g = 1 if lanewise else groups
             grads, cells = _by_group(dy, g, (0, 2, 3, 1)), _by_group(windows(dx, window), g, (0, 2, 3, 4, 5, 1))
-            for j in range(1 if joined else columns):
-                target, kernels = cells[:, :, :, :, i, j], w[:, :, i, j]
-                kernels = kernels.transpose((1, 0))[None] if lanewise else kernels.divide(0, g)
+            if lanewise:  # the taps of the row take the place of groups
+                target, kernels = cells[0, :, :, :, i].transpose((3, 0, 1, 2, 4)), w[:, :, i].transpose((2, 1, 0))
+                products = [(grads.broadcast_to(target.shape)[..., None, :], kernels, target)]
+            else:
+                products = [
+                    (grads, w[:, :, i, j].divide(0, g), cells[:, :, :, :, i, j])
+                    for j in range(1 if joined else columns)
+                ]
+            for left, kernels, target in products:
                 if joined:
                     target, kernels = (
                         t.view((*t.shape[:-1], columns * channels), t.strides) for t in (target, kernels)
                     )
-                left = grads[:, :, :, :, None] if lanewise else grads
                 if task.share[1] == 1:  # down the columns, so that a store is not read back at once
                     left, target = (t.transpose((0, 1, 3, 2, *range(4, t.ndim))) for t in (left, target))
                 share = "any" if columns == 1 else "rows"

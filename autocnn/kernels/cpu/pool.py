@@ -35,7 +35,7 @@ def max_pool_scatter(plan: Plan, window: Window, dy: Buffer, winners: Buffer) ->
     if not winners.is_dense(CHANNELS_LAST):
         raise Unsupported
     dx = Buffer.new(dy.shape[:2] + window.input, CHANNELS_LAST)
-    overlapping = any(size > step for size, step in zip(window.size, window.stride))
+    overlapping = any(size > step and count > 1 for size, step, count in zip(window.size, window.stride, window.output))
     if not window.tiles_input:
         assign(plan, dx, ZERO)
 

@@ -1,43 +1,52 @@
-"""Pooling. A winner is the number of a cell within its window, counted along the rows."""
+"""Pooling, one cell of the window at a time. A winner is the number of such a cell, counted along the rows."""
 
+from collections.abc import Iterator
+from functools import reduce
 from math import prod
 
 import numpy as np
 
 from ..geometry import Window
 from ..types import Array
-from .windows import fold, unfold
+from .windows import pad
 
 
-def _cells(x: Array, window: Window, fill: float = 0) -> Array:
-    return unfold(x, window, fill).reshape(*x.shape[:2], prod(window.size), *window.output)
-
-
-def winner_dtype(window: Window) -> np.dtype:
-    return np.dtype(np.uint8 if prod(window.size) <= 256 else np.int32)
+def _cells(padded: Array, window: Window) -> Iterator[Array]:
+    """For each cell, a view of what it holds at every position of the window."""
+    return (padded[visited] for _, _, visited in window.taps())
 
 
 def max_pool(window: Window, x: Array) -> tuple[Array, Array]:
     """The maxima and their winners: the first of equal cells, a NaN before any number, and never the padding."""
-    cells = _cells(x, window, -np.inf)
-    y = cells.max(axis=2)
-    inside = _cells(np.ones((1, 1, *window.input), bool), window)
-    wins = ((cells == y[:, :, None]) | np.isnan(cells)) & inside
-    return y, wins.argmax(axis=2).astype(winner_dtype(window))
+    cells = list(_cells(pad(x, window, -np.inf), window))
+    inside = list(_cells(pad(np.ones((1, 1, *window.input), bool), window), window))
+    y = reduce(np.maximum, cells)
+    winners = np.zeros(y.shape, np.uint8 if prod(window.size) <= 256 else np.int32)
+    for number, cell in reversed(list(enumerate(cells))):
+        np.putmask(winners, ((cell == y) | np.isnan(cell)) & inside[number], number)
+    return y, winners
 
 
 def max_pool_gather(window: Window, x: Array, winners: Array) -> Array:
-    return np.take_along_axis(_cells(x, window), winners[:, :, None], axis=2)[:, :, 0]
+    y = np.zeros(winners.shape, x.dtype)
+    for number, cell in enumerate(_cells(pad(x, window), window)):
+        np.copyto(y, cell, where=winners == number)
+    return y
 
 
 def max_pool_scatter(window: Window, dy: Array, winners: Array) -> Array:
-    cell = np.arange(prod(window.size)).reshape(*window.size, 1, 1)
-    return fold(np.where(winners[:, :, None, None] == cell, dy[:, :, None, None], 0), window)
+    dx = np.zeros(dy.shape[:2] + window.padded, dy.dtype)
+    for number, cell in enumerate(_cells(dx, window)):
+        cell += np.where(winners == number, dy, 0)
+    return dx[window.interior]
 
 
 def sum_pool(window: Window, scale: float, x: Array) -> Array:
-    return _cells(x, window).sum(axis=2) * scale
+    return reduce(np.add, _cells(pad(x, window), window)) * scale
 
 
 def sum_pool_spread(window: Window, scale: float, dy: Array) -> Array:
-    return fold(np.broadcast_to(dy[:, :, None, None] * scale, dy.shape[:2] + window.size + window.output), window)
+    dx, share = np.zeros(dy.shape[:2] + window.padded, dy.dtype), dy * scale
+    for cell in _cells(dx, window):
+        cell += share
+    return dx[window.interior]

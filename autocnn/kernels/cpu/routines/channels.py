@@ -34,7 +34,10 @@ def sums(with_products: bool) -> Any:
 
 @helper
 def _merge(stats: Floats, channels: int, c: int, count: Any, mean: Any, squares: Any) -> None:
-    """Chan's update of the rows (count, mean, sum of squared deviations) by those of more values."""
+    """Chan's update of the rows (count, mean, sum of squared deviations) by those of more values.
+
+    A fourth row holds an origin near the data, from which the mean is measured so that it keeps its digits.
+    """
     lanes = channels - c
     seen, old_mean = load(stats, c, lanes), load(stats, channels + c, lanes)
     shift, share = mean - old_mean, count / (seen + count)
@@ -46,8 +49,8 @@ def _merge(stats: Floats, channels: int, c: int, count: Any, mean: Any, squares:
 @routine
 def moments() -> Any:
     def loop(stats: Floats, add: int, rows: int, channels: int, x: Floats) -> None:
-        for j in range(0, 0 if add else 3 * channels, LANES):
-            store(stats, j, 0.0, 3 * channels - j)
+        for j in range(0 if add else 4 * channels):
+            stats[j] = x[j - 3 * channels] if rows and j >= 3 * channels else 0.0
         for first in range(0, rows, _BLOCK):
             end = min(first + _BLOCK, rows)
             for c in range(0, channels, LANES):
@@ -57,7 +60,8 @@ def moments() -> Any:
                     deviation = load(x, row * channels + c, channels - c) - pivot
                     total, squares = total + deviation, squares + deviation * deviation
                 shift = total / (end - first)
-                _merge(stats, channels, c, splat(end - first), pivot + shift, squares - shift * total)
+                mean = pivot - load(stats, 3 * channels + c, channels - c) + shift
+                _merge(stats, channels, c, splat(end - first), mean, squares - shift * total)
 
     return loop
 
@@ -69,11 +73,11 @@ def finish_moments() -> Any:
     def loop(mean: Floats, var: Floats, stats: Floats, other: Floats, merge: int, channels: int) -> None:
         for c in range(0, channels, LANES):
             lanes, at = channels - c, 2 * channels + c
+            origin = load(stats, channels + at, lanes)
             if merge and other[0] > 0:
-                _merge(
-                    stats, channels, c, load(other, c, lanes), load(other, channels + c, lanes), load(other, at, lanes)
-                )
-            store(mean, c, load(stats, channels + c, lanes), lanes)
+                other_mean = load(other, channels + at, lanes) - origin + load(other, channels + c, lanes)
+                _merge(stats, channels, c, load(other, c, lanes), other_mean, load(other, at, lanes))
+            store(mean, c, origin + load(stats, channels + c, lanes), lanes)
             store(var, c, load(stats, at, lanes) / load(stats, c, lanes), lanes)
 
     return loop
