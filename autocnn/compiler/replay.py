@@ -102,6 +102,7 @@ class Replay:
         self._new_values = [(t, slots[value]) for t, value in graph.new_values.items()]
         self._new_grads = [(t, None if value is None else slots[value]) for t, value in graph.new_grads.items()]
         self._result = rebuild(graph.result, lambda leaf: Slot(slots[leaf.value]) if type(leaf) is Slot else leaf)
+        self._flat = type(self._result) is tuple and all(type(leaf) is Slot for leaf in self._result)
 
     def __call__(self, values: list[Any]) -> Any:
         """`values` are the arguments' arrays, and the list grows by all the others."""
@@ -123,4 +124,6 @@ class Replay:
             t._grad = None if grad is None else Tensor(values[grad])
         if type(self._result) is Slot:
             return _returned(values[self._result.value])
+        if self._flat:
+            return tuple([_returned(values[leaf.value]) for leaf in self._result])
         return rebuild(self._result, lambda leaf: _returned(values[leaf.value]) if type(leaf) is Slot else leaf)

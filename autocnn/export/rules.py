@@ -60,15 +60,6 @@ def _floor_divide(g: Graph, op: Op, a: Value, b: Value) -> Value:
     return g.add("Round", quotient) if a.dtype.kind == "f" else quotient
 
 
-def _round(g: Graph, op: elementwise.Step, x: Value) -> Value:
-    decimals = getattr(op.function, "keywords", {}).get("decimals", 0)
-    x = g.wide(x) if x.dtype.kind == "f" else g.cast(x, np.float64)
-    if not decimals:
-        return g.add("Round", x)
-    scale, (there, back) = 10.0 ** abs(decimals), ("Mul", "Div") if decimals > 0 else ("Div", "Mul")
-    return g.add(back, g.add("Round", g.add(there, x, scale)), scale)
-
-
 def _argsort(g: Graph, op: elementwise.Plain, x: Value) -> Value:
     axis, keys = int(dict(op.options)["axis"]), g.cast(x, np.float64)
     keys = g.where(g.test("IsNaN", keys), np.inf, g.add("Min", keys, np.finfo(np.float64).max))  # NaN sorts last
@@ -206,7 +197,6 @@ RULES: dict[Any, Rule] = {
     np.floor: _of_floats("Floor"),
     np.ceil: _of_floats("Ceil"),
     np.rint: _of_floats("Round"),
-    np.round: _round,
     np.minimum: _same("Min"),
     np.floor_divide: _floor_divide,
     np.isnan: _of_floats("IsNaN", bool),

@@ -114,7 +114,7 @@ def test_half_precision(reproduces):
 NOT_FORWARD = {
     "TanhGrad", "SigmoidGrad", "ReLUGrad", "ConvWeightGrad", "MaxPoolScatter", "MaxPoolGather", "AvgPoolSpread",
     "BatchNormGrad", "CrossEntropyGrad", "IndexAdd", "RunningAverage", "SgdStep", "AdamStep", "Random", "DropoutMask",
-    "Live", "Op", "Constant", "Formula", "Source", "Plain", "Step", "Custom", "CustomGrad", "Opaque",
+    "Live", "Op", "Constant", "Formula", "Source", "Plain", "Step", "Custom", "CustomGrad", "Opaque", "Together",
 }  # fmt: skip
 
 
