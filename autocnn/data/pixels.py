@@ -99,13 +99,12 @@ class Pixels(Rows):
         self.scale, self.shape = scale, (part.pixels.shape[0], *shape)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        raw, (channels, height, width), (black, white) = self.stored[rows], self.stored_shape, self.scale
+        (channels, height, width), (black, white) = self.stored_shape, self.scale
+        raw = self.stored.take(rows, axis=0) if isinstance(self.stored, np.ndarray) else self.stored[rows]
         if self.channels_last and channels > 1:
             raw = raw.reshape(len(raw), height, width, channels).transpose(0, 3, 1, 2)
-        images = raw.astype(np.float32, order="C").reshape(len(raw), channels, height, width)
-        if black:
-            images -= black
-        images /= white - black
+        above_black = np.subtract(raw, black, dtype=np.float32) if black else raw
+        images = np.divide(above_black, white - black, dtype=np.float32, order="C").reshape(-1, channels, height, width)
         if self.stored_shape != self.shape[1:]:
             images = _conform(images, *self.shape[1:])
         elif raw.dtype == np.uint8 and self.scale == (0, 255):
