@@ -1,6 +1,7 @@
 """autocnn: a define-by-run autograd framework for convolutional networks."""
 
 from importlib import import_module
+from os import environ as _environ
 from typing import Any
 
 from numpy import allclose, bool, float32, float64, inf, int32, int64, nan, pi, uint8
@@ -155,3 +156,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*globals(), *_ON_FIRST_USE]
+
+
+if _environ.get("PMI_SIZE", "1") != "1":  # one of several MPI ranks, which may fail before it reaches `fit`
+    import_module(".training.world", __name__).end_job_on_errors()

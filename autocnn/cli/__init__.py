@@ -6,10 +6,13 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NoReturn
 
 from .. import __version__
+from ..training.world import end_job, joined_world
+from .common import json_alone
 
 # Each is a module here with `add_arguments(parser)` and `run(args)`, whose docstring is its help.
 COMMANDS = ("train", "evaluate", "predict", "graph", "gradcheck", "export")
@@ -37,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(_run=module.run)
     args = parser.parse_args(words or ["--help"])
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), json_alone() if getattr(args, "json", False) else nullcontext():
             warnings.showwarning = _show_warning
             return args._run(args) or 0
     except KeyboardInterrupt:
@@ -64,12 +67,8 @@ def _as_mistake(error: Exception, model_file: str) -> str | None:
 
 
 def _refuse(message: str) -> int:
-    from ..training.world import mpi_world
-
-    if mpi_world.cache_info().currsize and (world := mpi_world()).size > 1:
-        world.give_way()
-        print(f"autocnn: error on rank {world.rank}: {message}", file=sys.stderr)
-        world.abort(2)
+    if joined_world():
+        end_job(lambda rank, _: print(f"autocnn: error on rank {rank}: {message}", file=sys.stderr), 2)
     print(f"autocnn: error: {message}", file=sys.stderr)
     return 2
 

@@ -6,11 +6,13 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from . import folder
 
 MODEL_HELP = f"one of {', '.join(RECIPES)}, or FILE.py:NAME for your own Module, its class or a function that makes it"
 OWN_MODEL_HELP = "the FILE.py:NAME that the run was trained with, if it is your own: a run never runs code by itself"
+_json_stream: ContextVar[TextIO] = ContextVar("json_stream")
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ def model_of(path: Path, description: Mapping[str, Any], given: str | None) -> s
 
 
 def load_weights(model: Module, weights: Any, source: Path) -> None:
+    if not isinstance(weights, Mapping) or not all(hasattr(value, "shape") for value in weights.values()):
+        raise ValueError(f"{source}: holds more than a model's weights; a run keeps those in {folder.WEIGHTS}")
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
@@ -155,5 +160,13 @@ def one_line(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
+@contextmanager
+def json_alone() -> Iterator[None]:
+    """Keep standard output for `print_json`. Whatever else is printed, as by a user's model, goes to standard error."""
+    _json_stream.set(sys.stdout)
+    with redirect_stdout(sys.stderr):
+        yield
+
+
 def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result))
+    print(json.dumps(result), file=_json_stream.get())

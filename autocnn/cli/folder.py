@@ -1,6 +1,7 @@
 """A run folder: its files, and how one is claimed for training without harming another."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,14 +9,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..training.serialization import FORMAT_VERSION, PARTIAL, check_version, write_whole
+from ..data.names import RUN_DESCRIPTION, RUN_LOCK, RUN_WEIGHTS, entries
+from ..training.serialization import FORMAT_VERSION, PARTIAL, check_version, locked, write_whole
 
-DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
+DESCRIPTION, WEIGHTS, CHECKPOINT = RUN_DESCRIPTION, RUN_WEIGHTS, "checkpoint.safetensors"
 RESULTS, REPORT, CURVES, GRAPH = "results.json", "report.html", "curves.png", "backward.svg"
 PAGE = "backprop.html"
 OUTCOMES = (RESULTS, REPORT, CURVES, GRAPH, PAGE)  # written once training has ended
 FILES = (*OUTCOMES, CHECKPOINT, WEIGHTS, DESCRIPTION)
-LOCK = ".lock"
 _FIELDS = {"model": str, "arguments.shape": list, "classes": list, "preprocessing.shape": list, "settings.loss": str}
 
 
@@ -37,6 +38,8 @@ def read_description(folder: Path) -> dict[str, Any]:
             value = value.get(key) if isinstance(value, dict) else None
         if not isinstance(value, kind):
             raise ValueError(f"{path}: damaged (its {name!r} is missing or of the wrong kind)")
+    if description["arguments"].get("classes") != len(description["classes"]):
+        raise ValueError(f"{path}: damaged (its 'classes' are not as many as the model has)")
     return description
 
 
@@ -45,18 +48,18 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def default_folder(data: str, resume: bool) -> Path:
-    """runs/NAME, runs/NAME-2 and so on: to resume, the last that holds a run; otherwise a new one, made now."""
+    """runs/NAME, runs/NAME-2 and so on: to resume, the last run of this data; otherwise a new one, made now."""
     name = re.sub(r"[^\w.-]+", "-", Path(data).resolve().name.split(".")[0]) or "run"
     found = [re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in Path("runs").glob("*")]
     taken = {int(match[1] or 1): Path("runs", match[0]) for match in found if match}
     runs = [path for _, path in sorted(taken.items()) if (path / DESCRIPTION).exists()]
     if resume and runs:
-        return runs[-1]
-    Path("runs").mkdir(exist_ok=True)
+        here = os.path.abspath(data)  # a/train and b/train share a name; data that has moved matches no path
+        return next((run for run in reversed(runs) if read_description(run).get("data") == here), runs[-1])
     for number in count(max(taken, default=0) + 1):
         folder = Path("runs", name if number == 1 else f"{name}-{number}")
         try:
-            folder.mkdir()
+            folder.mkdir(parents=True)
             break
         except FileExistsError:  # another training got there first
             continue
@@ -64,20 +67,13 @@ def default_folder(data: str, resume: bool) -> Path:
 
 
 @contextmanager
-def claimed(folder: Path, may_exist: bool, made: bool) -> Iterator[None]:
-    """Hold the folder against other trainings. One that was `made` for this and stays empty is removed."""
-    from filelock import FileLock, Timeout
-
+def claimed(folder: Path, may_exist: bool, made: list[Path]) -> Iterator[None]:
+    """Hold the folder against other trainings. It and its parents are removed if `made` for this and left empty."""
     if not may_exist:
         _refuse_existing(folder)
     if folder.is_file():
         raise ValueError(f"{folder} is a file, and a run needs a folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / LOCK, timeout=0).acquire()
-    except Timeout:
-        raise ValueError(f"{folder}: another training is writing to this run; choose another --out") from None
-    with lock:
+    with locked(folder / RUN_LOCK, folder):
         if not may_exist:  # again, now that nobody else can be writing
             _refuse_existing(folder)
         for leftover in folder.glob(f".{'[0-9a-f]' * 16}{PARTIAL}"):
@@ -85,10 +81,18 @@ def claimed(folder: Path, may_exist: bool, made: bool) -> Iterator[None]:
         try:
             yield
         finally:
-            if made and [path.name for path in folder.iterdir()] == [LOCK]:
-                with suppress(OSError):
-                    (folder / LOCK).unlink()
-                    folder.rmdir()
+            with suppress(OSError):
+                if made and os.listdir(folder) == [RUN_LOCK]:
+                    (folder / RUN_LOCK).unlink()
+                    for path in made:
+                        path.rmdir()
+
+
+def refuse_among_data(folder: Path, data: str) -> None:
+    """The readers skip runs, so a class that became one would vanish from the data."""
+    inside = Path(data).expanduser().resolve() in folder.resolve().parents
+    if inside and folder.is_dir() and not (folder / DESCRIPTION).exists() and entries(folder):
+        raise ValueError(f"{folder} is part of the data; choose a new folder for --out")
 
 
 def _refuse_existing(folder: Path) -> None:

@@ -22,7 +22,7 @@ h2 { margin-top: 1.6em } img { max-width: 100% } small, figcaption small { color
 .wide { overflow-x: auto } table { border-collapse: collapse; overflow-wrap: normal }
 th, td { padding: .3em .7em; text-align: left } th { font-weight: 600 }
 .matrix td { text-align: center; min-width: 1.6em; border: 1px solid #e2e8f0 } .matrix th { text-align: right }
-.matrix thead th { text-align: center; vertical-align: bottom } .upright { writing-mode: vertical-rl; rotate: 180deg }
+.matrix thead th { text-align: center; vertical-align: bottom } .upright { writing-mode: vertical-rl }
 .mistakes { display: flex; flex-wrap: wrap; gap: 14px } figure { margin: 0; width: 128px; font-size: 13px }
 figure img { width: 128px; height: 128px; object-fit: contain; image-rendering: pixelated; background: #f1f5f9 }
 </style>"""

@@ -11,7 +11,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = f"a folder of pictures by class, IDX files, an .npz, a CSV, or one of {', '.join(datasets.NAMES)}"
     add("data", metavar="DATA", nargs="?", help=f"{about} (default: digits)")
     add("--model", metavar="NAME", help=f"{MODEL_HELP} (default: {DEFAULT}, which fits itself to the data)")
-    add("--weights", metavar="FILE", help="a safetensors file to start from, such as one saved by PyTorch")
+    add("--weights", metavar="FILE", help="start from a run's weights, or a safetensors file such as PyTorch saves")
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
     existing = parser.add_mutually_exclusive_group().add_argument
     existing("--resume", action="store_true", help="continue the run exactly, with the settings that it stores")
@@ -77,7 +77,8 @@ def run(args: argparse.Namespace) -> None:
         path = stored = None
         if world.rank == 0:
             path = args.out or folder.default_folder(args.data or "digits", args.resume)
-            made = args.out is None or not path.exists()
+            made = [new for new in (path, *path.parents) if not new.exists()] if args.out else [path, path.parent]
+            folder.refuse_among_data(path, args.data or "digits")
             held.enter_context(folder.claimed(path, args.resume or args.overwrite, made))
             stored = _stored_description(path) if args.resume else None
         path, stored = world.broadcast((path, stored))
@@ -121,10 +122,12 @@ def _train(
     if args.weights and chosen["restarts"] > 1:
         raise ValueError("--restarts draws new weights for each start, so it cannot go with --weights")
 
-    arguments = stored["arguments"] if stored else _model_arguments(name, train, chosen)
+    weights = args.weights or (stored and not (path / folder.CHECKPOINT).exists() and stored.get("weights"))
+    start = load(Path(weights, folder.WEIGHTS) if os.path.isdir(weights) else weights) if weights else None
+    arguments = stored["arguments"] if stored else _model_arguments(name, train, chosen, start)
     model = build(make, name, arguments)
-    if weights := args.weights or (stored and not (path / folder.CHECKPOINT).exists() and stored.get("weights")):
-        load_weights(model, load(weights), Path(weights))
+    if weights:
+        load_weights(model, start, Path(weights))
     loss = settings.make_loss(chosen)
     criterion = Criterion(loss, train.labels)
     _try_out(model, name, train, criterion)
@@ -198,9 +201,11 @@ def _continued(path: Path, stored: settings.Settings, asked: settings.Settings) 
     return stored | asked
 
 
-def _model_arguments(name: str, train: Dataset, chosen: settings.Settings) -> dict[str, Any]:
+def _model_arguments(name: str, train: Dataset, chosen: settings.Settings, start: Any) -> dict[str, Any]:
     arguments: dict[str, Any] = {"classes": len(train.classes or ()), "shape": list(train.shape)}
-    if name == DEFAULT:  # batch norm needs real batches, and enough of them for its running statistics to settle
+    if name == DEFAULT and isinstance(start, dict):
+        arguments["batch_norm"] = "1.running_mean" in start
+    elif name == DEFAULT:  # batch norm needs real batches, and enough of them for its running statistics to settle
         steps = chosen["epochs"] * settings.steps_per_epoch(chosen, len(train))
         arguments["batch_norm"] = min(chosen["batch_size"], len(train)) >= 8 and steps >= SETTLING_STEPS
     return arguments
@@ -230,6 +235,9 @@ class _RunCheckpoint(Checkpoint):
         super().__init__(run / folder.CHECKPOINT, seconds)
         self._run, self._description, self._resuming, self._scheduler = run, description, resuming, scheduler
         self.written = False
+
+    def claimed(self) -> AbstractContextManager[Any]:
+        return nullcontext()  # the whole folder is held already
 
     def read(self) -> dict[str, Any] | None:
         state = super().read() if self._resuming else None

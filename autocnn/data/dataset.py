@@ -137,9 +137,9 @@ def as_dataset(data: Any) -> Dataset:
         if not two_samples:
             return Dataset(*data)
     if isinstance(data, str | bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        mend = "give its .dataset" if hasattr(data, "dataset") else "read files with autocnn.data.load"
         raise DataError(
-            f"data must be a Dataset, (x, y) or a sequence of (x, y) samples, not {type(data).__name__}; "
-            "read files with autocnn.data.load"
+            f"data must be a Dataset, (x, y) or a sequence of (x, y) samples, not {type(data).__name__}; {mend}"
         )
     if len(data) == 0:
         raise DataError("the data holds no samples")

@@ -12,6 +12,7 @@ SPLIT_WORDS = {
     "test": {"test", "testing", "testset", "t10k"},
 }
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+RUN_DESCRIPTION, RUN_WEIGHTS, RUN_LOCK = "run.json", "model.safetensors", ".autocnn.lock"
 
 
 def words(name: str) -> set[str]:
@@ -37,10 +38,27 @@ def by_split(names: list[str], source: PathLike) -> dict[str, str]:
 
 
 def entries(folder: PathLike) -> list[os.DirEntry[str]]:
-    """What a folder holds, by name, without hidden entries and the clutter that systems leave."""
+    """What a folder holds, by name, without hidden entries, the clutter that systems leave, and training runs."""
     with reading(folder), os.scandir(folder) as found:
         shown = [entry for entry in found if entry.name[0] != "." and entry.name.lower() not in CLUTTER]
-    return sorted(shown, key=lambda entry: entry.name)
+        return sorted((entry for entry in shown if not _holds_runs(entry)), key=lambda entry: entry.name)
+
+
+def is_run(folder: PathLike) -> bool:
+    """Whether `autocnn train` has written to this folder, or is about to."""
+    marks = [os.path.exists(os.path.join(folder, name)) for name in (RUN_LOCK, RUN_DESCRIPTION, RUN_WEIGHTS)]
+    return marks[0] or all(marks[1:])
+
+
+def _holds_runs(entry: os.DirEntry[str]) -> bool:
+    """Whether this is a run, or a folder of nothing but runs, such as `autocnn train .` leaves among the classes."""
+    if not entry.is_dir(follow_symlinks=False) or not os.access(entry, os.R_OK):
+        return False
+    if is_run(entry):
+        return True
+    with os.scandir(entry) as inside:
+        verdicts = (_holds_runs(inner) for inner in inside if inner.name[0] != ".")
+        return next(verdicts, False) and all(verdicts)
 
 
 def subfolders(folder: PathLike) -> list[Path]:

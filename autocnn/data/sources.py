@@ -9,7 +9,7 @@ from pathlib import Path
 
 from autocnn.data import builtin, csv_rows, idx, npz
 from autocnn.data.errors import DataError, PathLike, reading
-from autocnn.data.names import by_split, entries, subfolders
+from autocnn.data.names import by_split, entries, is_run, subfolders
 from autocnn.data.pixels import USUAL_RANGES, Part, Range
 
 # Under "train", "validation", "test" or "all". A split is read only when it is needed.
@@ -95,6 +95,8 @@ def _in_folder(root: Path, options: Options) -> Readers:
     tables = [name for name in files if name.lower().endswith((*csv_rows.SUFFIXES, ".npz"))]
     if tables and not any(any(folders.pictures_under(folder)) for folder in inner):
         return _in_tables(root, tables, options)
+    if not inner and is_run(root):
+        raise DataError("this is a run, not data; to continue it, give it as --out with --resume", root)
     if len(inner) == 1 and not root.resolve().is_relative_to(inner[0].resolve()) and _only_wraps(inner[0]):
         return _in_folder(inner[0], options)
     listings = folders.list_splits(root, for_training=options.trained_range is None)

@@ -3,13 +3,13 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from ..data.errors import PathLike
-from .serialization import load, save
+from .serialization import load, locked, save
 
 
 class Checkpoint:
@@ -18,6 +18,10 @@ class Checkpoint:
     def __init__(self, path: PathLike, seconds: float = 30) -> None:
         self.path, self.seconds = Path(path).expanduser(), seconds
         self._saved_at, self._cost = monotonic(), 0.0
+
+    def claimed(self) -> AbstractContextManager[Any]:
+        """Keep other trainings from this file, such as those of ranks that were not told to work together."""
+        return locked(self.path.with_name(f".{self.path.name}.lock"), self.path)
 
     def due(self, epoch_ended: bool) -> bool:
         """Very short epochs are not all saved, so that saving takes at most a twentieth of the time."""
@@ -30,7 +34,6 @@ class Checkpoint:
         self._cost = self._saved_at - began
 
     def write(self, state: dict[str, Any]) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         save(state, self.path)
 
     def read(self) -> dict[str, Any] | None:

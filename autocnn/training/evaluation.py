@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Tensor, enable_grad, no_grad
-from ..data import Dataset, Splits, as_dataset
+from ..data import DataLoader, Dataset, Splits, as_dataset
 from ..kernels.types import Array
 from ..nn import Module
 from .criterion import DISTANCES, Criterion
@@ -37,6 +37,8 @@ def in_mode(model: Module, training: bool) -> Iterator[None]:
 
 def predict(model: Module, data: Any) -> Array:
     """The model's outputs in eval mode for every sample, computed a few samples at a time."""
+    if isinstance(data, list) and data and not isinstance(data[0], tuple):
+        data = Dataset(data)  # inputs alone, even if there are two of them
     data = _held_out(data)
     size = default_chunk(data)
     with in_mode(model, False), no_grad():
@@ -70,6 +72,6 @@ def measure(model: Module, data: Dataset, criterion: Criterion, world: World) ->
 def _held_out(data: Any) -> Dataset:
     if isinstance(data, Splits):
         raise TypeError("say which split to use, such as data.test")
-    if not len(data := as_dataset(data)):
+    if not len(data := data.dataset if isinstance(data, DataLoader) else as_dataset(data)):
         raise ValueError("the data holds no samples")
     return data

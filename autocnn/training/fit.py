@@ -1,8 +1,10 @@
 """`fit`: from what the user gives to a loop that is ready to run."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from hashlib import sha256
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -89,8 +91,10 @@ def fit(
     criterion = Criterion(loss, train.labels, targets)
     gradient = Gradient(model, criterion, world, optimizer.parameters())
     synchronise(world, [*gradient.parameters, *model.buffers()])
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+        checkpoint = Checkpoint(checkpoint)
 
-    with in_mode(model, True), enable_grad():
+    with checkpoint.claimed() if checkpoint and world.rank == 0 else nullcontext(), in_mode(model, True), enable_grad():
         whole_set, batch_norm = (batch_size or optimizer.batch_size) is None, uses_batch_statistics(model)
         batch_size = min(batch_size or optimizer.batch_size or len(train), len(train))
         chunk_size = _chunk_size(chunk_size, train, batch_size, whole_set, batch_norm, world)
@@ -109,8 +113,6 @@ def fit(
         plan = job, epochs, patience, restarts, len(validation or ())
         if any(other != plan for other in world.gather(plan)):
             raise ValueError("the ranks differ in their data or settings; give every rank the same whole data set")
-        if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
-            checkpoint = Checkpoint(checkpoint)
         saved = world.broadcast(_saved_state(checkpoint, resume, job) if world.rank == 0 else None)
         if saved is None and per_step and isinstance(scheduler, OneCycleLR):
             _check_cycle(scheduler, epochs, len(batches))
@@ -147,6 +149,8 @@ def fit(
 
 def split_off_validation(train: Any, validation: Any, needed: bool) -> tuple[Dataset, Dataset | None]:
     """The samples to train on and those to choose by. The latter never come from a test split."""
+    if isinstance(validation, Real) and validation == 0:
+        validation = None
     if validation is None and isinstance(train, Splits):
         validation = train.validation
     if isinstance(validation, Splits):
@@ -154,8 +158,10 @@ def split_off_validation(train: Any, validation: Any, needed: bool) -> tuple[Dat
     train = as_dataset(train)
     if validation is None and needed:
         validation = VALIDATION_FRACTION
-    if isinstance(validation, float):
-        train, validation = stratified_split(train, validation)
+    if isinstance(validation, Real):
+        train, validation = stratified_split(train, float(validation))
+        if len(train) and not len(validation):
+            raise ValueError("there are no samples to validate on: holding one out needs two of a class to train on")
     elif validation is not None:
         validation = validation.dataset if isinstance(validation, DataLoader) else as_dataset(validation)
     for name, data in ("train", train), ("validate", validation):
@@ -172,7 +178,8 @@ def _check_counts(**counts: Any) -> None:
 
 def _check_optimizer(optimizer: Any, model: Module, clip: float | None) -> None:
     if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"optimizer must be one such as optim.Adam(model.parameters()), not {optimizer!r}")
+        found = "an array; give the data as one pair, (x, y)" if hasattr(optimizer, "shape") else repr(optimizer)
+        raise TypeError(f"optimizer must be one such as optim.Adam(model.parameters()), not {found}")
     if set(optimizer.parameters()).isdisjoint(model.parameters()):
         raise ValueError("the optimiser holds none of this model's parameters, so nothing would be trained")
     if clip is not None and not clip > 0:

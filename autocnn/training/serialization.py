@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,17 @@ def write_whole(path: PathLike, content: bytes) -> None:
             partial.unlink()
 
 
+def locked(lock: Path, guarded: Path) -> AbstractContextManager[Any]:
+    """Hold the file `lock` for a `with` block, or refuse because another process is writing to what it guards."""
+    from filelock import FileLock, Timeout
+
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(lock, timeout=0).acquire()
+    except Timeout:
+        raise ValueError(f"{guarded}: another training is writing here; give each one a place of its own") from None
+
+
 def _flatten(value: Any, key: str, arrays: dict[str, Array]) -> Any:
     """`value` as JSON. Each array goes into `arrays` under its path, and leaves that name in its place."""
     if isinstance(value, Tensor | np.ndarray):
@@ -108,6 +120,7 @@ def _flatten(value: Any, key: str, arrays: dict[str, Array]) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, int | float | str | None):
         mend = "; save its state_dict()" * hasattr(value, "state_dict")
+        mend += "; give its .numpy()" * hasattr(value, "numpy")  # PyTorch's tensors have our class name
         raise TypeError(f"cannot save a {type(value).__name__}{key and f' at {key!r}'}{mend}")
     return value
 

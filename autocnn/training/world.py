@@ -1,8 +1,10 @@
 """The processes that train one model together: by default this one alone, or else the ranks of an MPI job."""
 
 import os
+import signal
 import sys
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -80,8 +82,8 @@ class MpiWorld(World):
         sharing = sum(name == host and not cores.isdisjoint(theirs) for name, theirs in self.gather((host, cores)))
         threads.set_num_threads(min(threads.get_num_threads(), max(1, len(cores) // sharing)))
         threadpool_limits(threads.get_num_threads(), "blas")
-        if self.size > 1:  # a rank that just exits would leave the others waiting for it
-            self._report, sys.excepthook = sys.excepthook, self._fail
+        if self.size > 1:
+            end_job_on_errors()
 
     def gather(self, value: Any) -> list[Any]:
         return self._comm.allgather(value)
@@ -92,21 +94,8 @@ class MpiWorld(World):
     def sum(self, array: Array) -> None:
         self._comm.Allreduce(self._mpi.IN_PLACE, array)
 
-    def _fail(self, *exception: Any) -> None:
-        self.give_way()
-        print(f"rank {self.rank} of {self.size} failed:", file=sys.stderr)
-        self._report(*exception)
-        self.abort(1)
-
-    def give_way(self) -> None:
-        """Wait before reporting an error, so that one which all ranks meet is shown once, by rank 0."""
-        time.sleep(2 * (self.rank > 0))
-
     def abort(self, status: int) -> None:
         """End every rank."""
-        sys.stdout.flush()
-        sys.stderr.flush()
-        time.sleep(0.2)  # the launcher drops output that it has not yet passed on
         self._comm.Abort(status)
         os._exit(status)  # MPICH returns, and leaves the ending to the launcher
 
@@ -114,6 +103,42 @@ class MpiWorld(World):
 @cache
 def mpi_world() -> MpiWorld:
     return MpiWorld()
+
+
+def joined_world() -> MpiWorld | None:
+    """The job that this process shares with other ranks, once it has started MPI."""
+    return mpi_world() if mpi_world.cache_info().currsize and mpi_world().size > 1 else None
+
+
+@cache
+def end_job_on_errors() -> None:
+    """Let an uncaught error end every rank. A rank that just exited would leave the others waiting for it."""
+    show = sys.excepthook
+
+    def fail(*exception: Any) -> None:
+        def report(rank: int, size: int) -> None:
+            print(f"rank {rank} of {size} failed:", file=sys.stderr)
+            show(*exception)
+
+        end_job(report, 1)
+
+    sys.excepthook = fail
+
+
+def end_job(report: Callable[[int, int], Any], status: int) -> None:
+    """Call `report(rank, size)` and end every rank. The rest wait for rank 0, so that a shared error is shown once."""
+    world = joined_world()
+    rank, size = (world.rank, world.size) if world else (int(os.environ.get("PMI_RANK", 0)), launched_ranks())
+    time.sleep(2 * (rank > 0))
+    report(rank, size)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    time.sleep(0.2)  # the launcher drops output that it has not yet passed on
+    if world:
+        world.abort(status)
+    # Before MPI has started, MPICH's launcher overlooks an exit status, but not a death by signal.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def launched_ranks() -> int:

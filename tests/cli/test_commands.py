@@ -37,7 +37,7 @@ def test_the_main_job(autocnn):
     result = autocnn.json("train")
     assert result["test_accuracy"] >= 0.98 and result["train_samples"] == 1438 and result["seconds"] > 0
     assert result["classes"] == list("0123456789") and "epoch 1/" in autocnn.err
-    assert set(contents("runs/digits")) - {folder.LOCK} == set(folder.FILES)
+    assert set(contents("runs/digits")) - {folder.RUN_LOCK} == set(folder.FILES)
     assert b"CrossEntropy" in contents("runs/digits")["backward.svg"]
     model = ac.models.cnn()
     model.load_state_dict(ac.load("runs/digits/model.safetensors"))
@@ -105,6 +105,40 @@ def test_training_starts_from_given_weights(quick):
     assert contents("run")["model.safetensors"] == Path("start.safetensors").read_bytes()
 
 
+@pytest.mark.parametrize(("first", "then"), [(25, 1), (1, 25)])
+def test_the_default_model_takes_its_weights_from_a_run_of_any_length(quick, pictures, first, then):
+    quick("train", pictures, "--epochs", first, "--out", "old")
+    quick("train", pictures, "--epochs", then, "--out", "new", "--weights", "old", "--lr", 0)
+    old, new = (ac.load(f"{name}/model.safetensors") for name in ("old", "new"))
+    assert old.keys() == new.keys() and np.array_equal(old["0.weight"].numpy(), new["0.weight"].numpy())
+    assert "more than a model's weights" in quick.refuses("train", pictures, "--weights", "old/checkpoint.safetensors")
+
+
+def test_runs_among_the_pictures_are_no_class(quick, pictures, monkeypatch):
+    monkeypatch.chdir(pictures)
+    quick.refuses("train", ".", "--model", "vgg", "--out", "a/b/c")
+    assert "part of the data" in quick.refuses("train", ".", "--out", "top")
+    for out in (), (), ("--out", "mine"), ("--out", "top/deep/run"), ():
+        result = quick.json("train", ".", "--epochs", 1, *out)
+        assert (result["classes"], result["train_samples"]) == (["bottom", "top"], 32)
+        shutil.copy("top/0.png", Path(result["run"], folder.CURVES))
+    assert len(quick.json("predict", "mine", ".")["predictions"]) == 40
+    assert "this is a run" in quick.refuses("train", "mine", "--resume")
+
+
+def test_resuming_finds_the_run_of_this_data_among_namesakes(quick, pictures):
+    shutil.copytree(pictures, "other/pictures")
+    for data in pictures, "other/pictures":
+        quick("train", data, "--epochs", 1)
+    assert quick.json("train", pictures, "--resume")["run"] == "runs/pictures"
+
+
+def test_a_model_that_prints_leaves_the_json_whole(quick, pictures):
+    Path("own.py").write_text(OWN + "print('hello')")
+    for words in ("train", pictures, "--out", "run", "--epochs", 1), ("predict", "run", pictures):
+        assert quick.json(*words, "--model", "own.py:Net") and "hello" in quick.err
+
+
 def test_a_run_is_never_overwritten_unasked(quick, pictures):
     quick("train", "--epochs", 1, "--out", "run")
     before = contents("run")
@@ -116,7 +150,7 @@ def test_a_run_is_never_overwritten_unasked(quick, pictures):
         (("--resume", pictures), "other classes"),
     ]:
         assert message in quick.refuses("train", "--out", "run", *words)
-    with folder.claimed(Path("run"), may_exist=True, made=False):
+    with folder.claimed(Path("run"), may_exist=True, made=[]):
         assert "another training" in quick.refuses("train", "--out", "run", "--overwrite")
     assert contents("run") == before
     quick("train", "--out", "run", "--resume")
@@ -161,7 +195,7 @@ def test_a_mistake_is_one_message_and_leaves_no_run(autocnn, pictures, words, me
     for name, text in ("own", OWN), ("broken", "\nNet = Oops"), ("typo", "def"):
         Path(f"{name}.py").write_text(text)
     assert message in autocnn.refuses("train", *words.split())
-    assert not list(Path().glob("runs/*"))
+    assert not Path("runs").exists()
 
 
 def test_damaged_and_newer_runs_are_refused(quick, pictures):
@@ -175,6 +209,7 @@ def test_damaged_and_newer_runs_are_refused(quick, pictures):
     for change, message in (
         ({"format_version": 2}, "upgrade"),
         ({"classes": 3}, "damaged"),
+        ({"classes": ["one"]}, "damaged"),
         ({"settings": {}}, "damaged"),
     ):
         Path("run/run.json").write_text(json.dumps(description | change))

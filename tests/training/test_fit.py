@@ -332,3 +332,24 @@ def test_schedules_by_epoch_and_on_epoch(capsys):
 def test_mistakes_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit(**{"model": net(), "train": blobs(), **options})
+
+
+def test_evaluate_and_predict_take_loaders_and_lists_of_inputs():
+    model, x, y = nn.Linear(4, 3), np.random.default_rng(0).random((5, 4), np.float32), np.arange(5) % 3
+    assert ac.evaluate(model, ac.data.DataLoader((x, y), 2, shuffle=True)) == ac.evaluate(model, (x, y))
+    for count in 1, 2, 3:
+        for inputs in list(x[:count]), x[:count].tolist(), list(zip(x[:count], y)):
+            np.testing.assert_allclose(ac.predict(model, inputs), model(x[:count]).numpy(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("fraction", [0, 0.0, 0.5, np.float32(0.5)])
+def test_any_number_is_a_fraction_to_validate_on(fraction):
+    history = fit(nn.Linear(4, 2), (np.eye(4), np.arange(4) % 2), epochs=1, validation=fraction)
+    assert ("val_loss" in history) == bool(fraction)
+
+
+def test_two_trainings_cannot_share_a_checkpoint(tmp_path):
+    train = partial(fit, nn.Linear(4, 2), (np.eye(4), np.arange(4) % 2), checkpoint=tmp_path / "state", resume=True)
+    with pytest.raises(ValueError, match="another training"):
+        train(epochs=1, on_epoch=lambda history: train(epochs=2))
+    assert len(train(epochs=2)["loss"]) == 2

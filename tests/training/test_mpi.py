@@ -76,3 +76,24 @@ def test_an_error_in_a_script_ends_the_job():
 def test_ranks_without_the_flag_write_nothing(tmp_path):
     job = launch(2, "-m", "autocnn", "train", "--out", "run", folder=tmp_path)
     assert job.returncode == 2 and "add --distributed" in job.stderr and not os.listdir(tmp_path)
+
+
+ON_ONE_RANK = """
+{first}
+import os, sys
+import autocnn as ac
+
+if os.environ["PMI_RANK"] == "1":
+    {failure}
+ac.DataParallel(ac.nn.Linear(1, 2))
+"""
+
+
+def test_an_error_before_mpi_starts_ends_the_job(tmp_path):
+    job = launch(2, "-c", ON_ONE_RANK.format(first="", failure="ac.data.load('gone')"), folder=tmp_path)
+    assert job.returncode and "rank 1 of 2 failed" in job.stderr and "gone: no such file" in job.stderr
+
+
+def test_an_exit_on_one_rank_ends_a_job_that_mpi4py_runs():
+    script = ON_ONE_RANK.format(first="from mpi4py import MPI", failure="sys.exit(3)")
+    assert launch(2, "-m", "mpi4py", "-c", script).returncode
