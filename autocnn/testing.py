@@ -209,10 +209,12 @@ class _Sweep:
         return f"fails only when {' and '.join(clauses)} ({share})" if clauses else f"fails in {share}"
 
     def _relations(self, tried: list[Choice], failing: list[Choice]) -> Iterator[str]:
+        """Comparisons of two options that hold in every failing case, and in few others."""
         numeric = [name for name, values in self.values.items() if all(type(v) is int for v in values)]
         for sign, holds in (">", int.__gt__), ("!=", int.__ne__):
             for a, b in ((a, b) for a in numeric for b in numeric if a != b):
-                if [c for c in tried if holds(self.case(c)[a], self.case(c)[b])] == failing:
+                cases = {c for c in tried if holds(self.case(c)[a], self.case(c)[b])}
+                if cases >= set(failing) and len(cases) - len(failing) <= (len(tried) - len(failing)) / 2:
                     yield f"{a} {sign} {b}"
 
 

@@ -13,8 +13,9 @@ from .causes import explain, explain_shape
 from .differences import AGREEMENT, TOLERANCE, Mismatch, Slopes, jittered, length, random_signs, scale_of
 from .evidence import Evidence
 from .report import Failure
-from .source import is_users
+from .source import is_users, quoted, raising_line
 from .subject import Alone, Run, Whole
+from .symptoms import describe
 from .tape import Call
 
 _IF_CONSTANT = "if this input needs no gradient, as a target does not, pass it as ac.tensor(values)."
@@ -25,6 +26,7 @@ class Inquiry:
 
     def __init__(self, whole: Whole, run: Run, rng: np.random.Generator) -> None:
         self.whole, self.run, self.rng = whole, run, rng
+        self.unclear: list[Call] = []  # users' ops that differences could neither bear out nor refute
 
     def each_input(self) -> Iterator[Alone]:
         for call in self.run.calls:
@@ -50,7 +52,9 @@ class Inquiry:
             raise
         except Exception as error:
             kind, reason = explain_shape(alone, dy, error, rng)
-            return Failure.of(call, alone.position, "has a broken backward", cause=reason, kind=kind)
+            line = raising_line(error) if kind == "raises" else None
+            detail = line and f"it does so at {quoted(line)}"
+            return Failure.of(call, alone.position, "has a broken backward", cause=reason, kind=kind, detail=detail)
         if exact.compare(exact.direction(rng), quick=True).kind == "agrees":
             return None
         # The values may sit on a kink, where differences mean nothing. A wrong backward is also wrong close by.
@@ -60,17 +64,28 @@ class Inquiry:
         except Exception:  # the op accepts no such values
             near, slopes = alone.arrays, exact
         verdict, mismatch = slopes.examine([slopes.direction(rng)])
+        if mismatch is None and given:
+            return None
         if mismatch is None:
-            return None if given else self._at_ties(alone, exact)
+            is_hidden = verdict.kind == "unclear" and is_users(call.op)
+            return (self._despite_rounding(alone, slopes) if is_hidden else None) or self._at_ties(alone, exact)
         if not given and verdict.error > TOLERANCE and self._right_where_it_can_go(alone, exact):
             return None
         evidence = Evidence(alone, near, slopes, mismatch, rng)
         kind, cause = explain(evidence)
         worst = evidence.worst()
         mismatch = exact.mismatch(worst) or slopes.mismatch(worst) or mismatch
-        detail = _IF_CONSTANT if kind == "missing" else evidence.extent()
+        detail = _IF_CONSTANT if kind == "missing" else describe(evidence, has_cause=cause is not None)
         failure = Failure.of(call, alone.position, cause=cause, kind=kind, detail=detail)
         return failure.showing(mismatch)
+
+    def _despite_rounding(self, alone: Alone, slopes: Slopes) -> Failure | None:
+        """A forward that computes in float32 or less, whatever it is given, allows only a coarse check."""
+        if not (slopes.coarseness > 1 and (mismatch := slopes.gross_mismatch())):
+            self.unclear.append(alone.call)
+            return None
+        detail = "its forward rounds to float32 or less, which hides single entries. Let it keep its input's dtype."
+        return Failure.of(alone.call, alone.position, detail=detail).showing(mismatch)
 
     def _at_ties(self, alone: Alone, slopes: Slopes) -> Failure | None:
         """Equal values that move together stay tied, and then the gradient has only one right value."""
@@ -176,7 +191,7 @@ def _tie_failure(alone: Alone, slopes: Slopes, mismatch: Mismatch, groups: Array
     detail = "it is right at points close by."
     failure = Failure.of(alone.call, alone.position, detail=detail).showing(mismatch)
     if mismatch.entries > 1:
-        failure.detail = f"the values are sums over the {mismatch.entries} entries equal to that one, and {detail}"
+        failure.detail = f"those entries are equal, and {detail}"
         tied = groups == groups[mismatch.entry]
         gain = np.abs(alone.pullback(alone.arrays)(np.ones_like(slopes.dy))[tied].sum()) * slopes.scale
         _, ahead, behind = slopes.sides(np.asarray(tied, float), mismatch.step)

@@ -12,7 +12,7 @@ from ..kernels.types import Array
 from ..ops.custom import GradientShapeError
 from .differences import jittered, length
 from .evidence import Evidence
-from .layout import Cause, borders, misplaced, rearranged, undilated
+from .layout import Cause, borders, edge_unread, misplaced, rearranged, undilated
 from .subject import Alone, replaced
 
 
@@ -20,7 +20,8 @@ def explain(evidence: Evidence) -> tuple[str, str | None]:
     """The kind of mistake and a sentence about it; the most specific explanations are tried first."""
     for test in (
         _unrepeatable, _missing, _upstream_ignored, _constant_factor, _wrong_order, rearranged, _activation,
-        _elementwise_slips, _terms_dropped, misplaced, undilated, borders, _misrouted,
+        _elementwise_slips, edge_unread, _terms_dropped, _misrouted_in_window, misplaced, undilated, borders,
+        _misrouted,
     ):  # fmt: skip
         with suppress(Exception):  # the user's backward need not survive every experiment
             if cause := test(evidence):
@@ -38,7 +39,8 @@ def explain_shape(alone: Alone, dy: Array, error: Exception, rng: np.random.Gene
     except Exception:
         dx = x
     if dx.shape == x.shape:
-        return "raises", f"its backward raises {type(error).__name__}: {error}"
+        whose = f"its backward raises {type(error).__name__}: " if not str(error).startswith("the backward of") else ""
+        return "raises", f"{whose}{error}"
 
     def is_right(mended: Array, where: Array | bool = True) -> bool:
         slopes = alone.slopes(alone.arrays, dy, np.asarray(mended, float).reshape(x.shape))
@@ -69,7 +71,10 @@ def explain_shape(alone: Alone, dy: Array, error: Exception, rng: np.random.Gene
             widths = [(int(share * count), count - int(share * count)) for count in lost]
             if is_right(np.pad(dx, widths), np.pad(np.ones(dx.shape), widths)):
                 return "padding", f"{said}: the padding or borders are mishandled, and too much is cropped off."
-    return "shape", f"{said}."
+    if dx.size == x.size and is_right(dx):
+        return "shape", f"{said}: its values are right, so reshape it."
+    others = [i for i, other in enumerate(alone.arrays) if other.shape == dx.shape]
+    return "shape", said + (f"; input {others[0]} has that shape." if others else ".")
 
 
 def _unrepeatable(e: Evidence) -> Cause | None:
@@ -135,12 +140,16 @@ def _meanings(e: Evidence, number: int) -> Iterator[str]:
     is_window = pools and k > 1 and k * k == number and np.count_nonzero(_first_row(e)) == number
     if is_window or (pools and k * k == number and e.y.size == number * e.x.size):
         yield f"k² for a {k}x{k} window"
+    elif pools and np.count_nonzero(_first_row(e)) == number * number > 4 and e.y.size < e.x.size:
+        yield f"the side of the {number}x{number} window"
     if first.ndim and len(first) == number and (first.ndim > 1 or not e.y.ndim):
         yield "the batch size"
     elif number in (e.x.size, e.y.size) and number > 2:
         yield f"the number of entries of the {'input' if number == e.x.size else 'output'}"
+    elif number > 2 and number * e.x.size == e.y.size and e.x.ndim < e.y.ndim:
+        yield "the number of uses of each entry, by which a mean differs from a sum"
     elif number in e.x.shape and number > 2 and not is_window:
-        yield f"the length of axis {e.x.shape.index(number)}"
+        yield "the length of axis " + " or ".join(str(axis) for axis, size in enumerate(e.x.shape) if size == number)
     elif k > 1 and k * k == number and not is_window and any(x.shape[-2:] == (k, k) for x in e.arrays):
         yield f"k² for a {k}x{k} kernel"
 
@@ -208,8 +217,12 @@ def _elementwise_slips(e: Evidence) -> Cause | None:
         if e.close(diagonal * e.dy.ravel()[e.entries], e.given).all() and e.x.size > 4:
             return "diagonal", "only the Jacobian's diagonal is used, though each output depends on other entries too."
         return None
-    if np.allclose(diagonal * (1 - diagonal), 0, atol=1e-5) and e.mends(lambda dy: dy - e.backward(dy)):
-        return "mask", "the mask is inverted: the gradient passes exactly where it should be stopped."
+    gain = diagonal[np.argmax(np.abs(diagonal))]  # 1 for a ReLU, more for dropout
+    if not diagonal.all() and np.allclose(diagonal * (gain - diagonal), 0, atol=1e-5 * gain**2):
+        if e.mends(lambda dy: gain * dy - e.backward(dy)):
+            return "mask", "the mask is inverted: the gradient passes exactly where it should be stopped."
+        if all(np.allclose(claim, gain * dy, rtol=1e-5) for claim, dy in zip(e.claims, e.dys)):
+            return "mask", "the mask is not applied: the gradient passes where the forward stopped the values too."
     if e.mends(e.backward_with(e.position, e.y)):
         return "argument", "the activation's derivative is a formula in its output, but is given its input."
     at_output = e.alone.slopes(replaced(e.arrays, e.position, e.y), e.dy, e.claimed)
@@ -244,6 +257,20 @@ def _terms_dropped(e: Evidence) -> Cause | None:
                     f"contributions, which overwrite each other and do not accumulate.{also}"
                 )
     return None
+
+
+def _misrouted_in_window(e: Evidence) -> Cause | None:
+    """A loser in the right window can look like a winner in a misplaced one. Only the first could come to win."""
+    if not (cause := _misrouted(e)):
+        return None
+    far = 2 * np.abs(e.x).max()
+    for output in e.rng.permutation(e.y.size)[: 8 if e.is_large else 32]:
+        dy = np.zeros(e.y.shape)
+        dy.flat[output] = 1
+        chosen = e.backward(dy) != 0
+        if not any(e.slopes.f(np.where(chosen, value, e.x)).flat[output] == value for value in (far, -far)):
+            return None
+    return cause
 
 
 def _misrouted(e: Evidence) -> Cause | None:

@@ -36,16 +36,29 @@ def gradcheck(fn: Callable[..., Any], inputs: Any = (), order: int = 1, raise_ex
     with prepared(fn, inputs) as (whole, names):
         check = _Check(whole, names, rng)
         report = check.report
+        report.notes += [
+            f"Not checked: the arrays inside input {i}. For that, make each ac.tensor(values, requires_grad=True)."
+            for i, x in enumerate(_as_arguments(inputs))
+            if _hides_arrays(x)
+        ]
         if report.ok and any(leaf.dtype == np.float32 for leaf in whole.leaves):
             report.kernels_compared, report.failures = compare_kernels(whole, rng)
             users = (alone for alone in check.inquiry.each_input() if is_users(alone.call.op))
             report.failures += filter(None, (compare_users_op(alone, rng) for alone in users))
         if report.ok and order == 2:
             report.failures = _second_order(check, rng)
-    report.failures = list({(f.op, f.input, f.location, f.layer, f.kind): f for f in report.failures}.values())
+    report.failures = _distinct(report.failures)
     if raise_exception and not report.ok:
         raise GradcheckError(report)
     return report
+
+
+def _distinct(failures: list[Failure]) -> list[Failure]:
+    """One line may run many times, and a backward that raises does so for all of its inputs."""
+    first: dict[Any, Failure] = {}
+    for f in failures:
+        first.setdefault((f.op, f.location, f.layer, f.kind, f.cause if f.kind == "raises" else f.input), f)
+    return list(first.values())
 
 
 @contextmanager
@@ -53,7 +66,7 @@ def prepared(fn: Callable[..., Any], inputs: Any) -> Iterator[tuple[Whole, list[
     """`fn` with the tensors to be checked and their names. Nothing that it changes outlasts the block."""
     if not callable(fn):
         raise TypeError(f"gradcheck needs a function or a Module, not {type(fn).__name__}")
-    args = [_argument(x) for x in (inputs if isinstance(inputs, tuple | list) else [inputs])]
+    args = [_argument(x) for x in _as_arguments(inputs)]
     names = {t: f"input {i}" for i, t in enumerate(args) if isinstance(t, Tensor) and t._requires_grad}
     sandbox = Sandbox((fn, args))
     try:
@@ -69,6 +82,15 @@ def prepared(fn: Callable[..., Any], inputs: Any) -> Iterator[tuple[Whole, list[
             yield whole, [names.get(t) or t.name or f"captured {i}" for i, t in enumerate(whole.leaves)]
     finally:
         sandbox.restore()
+
+
+def _as_arguments(inputs: Any) -> Sequence[Any]:
+    return inputs if isinstance(inputs, tuple | list) else [inputs]
+
+
+def _hides_arrays(x: Any) -> bool:
+    items = x.values() if isinstance(x, dict) else x if isinstance(x, tuple | list) else ()
+    return any((isinstance(item, np.ndarray) and item.dtype.kind == "f") or _hides_arrays(item) for item in items)
 
 
 def _argument(x: Any) -> Any:
@@ -127,6 +149,10 @@ class _Check:
         self.report.ops_passed = len(run.calls) - len({call for call, _ in guilty})
         if self.report.ok and not any(call.dy is not None for call in run.calls) and not any(map(np.any, run.grads)):
             raise ValueError("gradcheck has nothing to check: no gradient flows from the output to any input")
+        self.report.notes += dict.fromkeys(
+            f"Checked only roughly, since rounding hides its slope: {call.op.name} at {quoted(call.location)}"
+            for call in self.inquiry.unclear
+        )
         held = dict.fromkeys(call.location for call in run.tape.calls if call.held and call.op.name == "Detach")
         self.report.notes += [f"Held fixed, as detach() asks, at {quoted(line)}" for line in held if _says_so(line)]
 
@@ -187,7 +213,7 @@ class _Check:
                     failures.append(Failure(place.inside or place.how, position, place.location, cause, "cut"))
         if not failures and run.tape.hook:
             failures = [Failure("hook", position, run.tape.hook, "a hook changes the gradient on its way.", "hook")]
-        if not failures and self._beyond_doubt(position, mismatch):
+        if not failures and not self.inquiry.unclear and self._beyond_doubt(position, mismatch):
             failures = [Failure("function", position, user_line())]
         for failure in failures:
             failure.showing(mismatch).headline = headline

@@ -110,6 +110,15 @@ class Slopes:
         return ROUNDING * (length(self.dy * self.y) + length(self.claimed * self._finite))
 
     @cached_property
+    def coarseness(self) -> float:
+        """How many times more than float64 `f` rounds, judged by the bits that its results have here and nearby."""
+        v = self.direction(np.random.default_rng(0))
+        results = [self.f(np.asarray(self.x + size * v)) for size in (0.03 * self.scale, 0.3)]
+        fractions = np.frexp(np.nan_to_num([self.y, *results], posinf=0, neginf=0))[0]
+        bits = next((bits for bits in (7, 11, 24) if not np.any(fractions * 2**bits % 1)), 53)
+        return 1.0 if bits == 7 else 2.0 ** (53 - bits)  # so few bits are exact values, as those of a sign
+
+    @cached_property
     def _floor(self) -> float:
         """Entries far smaller than their neighbours are judged on the neighbours' scale."""
         return 0.1 * self.scale * length(self.claimed) / self.x.size**0.5
@@ -154,7 +163,8 @@ class Slopes:
             if abs(step.excess) <= allowed + step.noise and (step.noise <= allowed or as_good_as_it_gets):
                 return Verdict("agrees", step.excess, max(step.typical, step.noise / AGREEMENT), step.size)
             if not step.moved:  # a change may have been lost beside a value near 1, as in log(1 + 1e-20)
-                step = step._replace(noise=step.noise + ROUNDING * length(self.dy) / step.size)
+                lost = step.noise + ROUNDING * length(self.dy) / step.size
+                step = step._replace(noise=lost * self.coarseness)
             steps[power] = step
             if quick and (len(steps) == 3 or abs(step.excess) > 1e4 * (allowed + step.noise)):
                 break
@@ -183,6 +193,19 @@ class Slopes:
         measured = claimed - verdict.excess / self.scale
         measured = 0.0 if abs(measured) < 1e-9 * abs(claimed) else measured
         return Mismatch(entry, claimed, measured, verdict.step, int(np.sum(chosen)))
+
+    def gross_mismatch(self) -> Mismatch | None:
+        """Where rounding hides single entries, all those whose claims have one sign may still show a large error."""
+        for chosen in filter(np.any, (self.claimed >= 0, self.claimed < 0)):
+            steps = [self.step(np.asarray(chosen, float), size) for size in (4e-2, 2e-2, 1e-2)]
+            claimed = float(self.claimed[chosen].sum())
+            measured = claimed - steps[1].excess / self.scale
+            rounding = steps[1].noise * self.coarseness / 8  # one unit in the last place, where `noise` allows eight
+            doubt = (np.ptp([step.excess for step in steps]) + abs(steps[1].bend.sum()) + rounding) / self.scale
+            if MARGIN * doubt < min(abs(measured), abs(claimed - measured)) > 0.1 * abs(claimed):
+                entry = tuple(np.argwhere(chosen)[0].tolist())
+                return Mismatch(entry, claimed, measured, steps[1].size, int(np.sum(chosen)))
+        return None
 
     def examine(self, directions: Iterable[Array]) -> tuple[Verdict, Mismatch | None]:
         """The least favourable verdict along the directions, and a wrong entry if there is one."""

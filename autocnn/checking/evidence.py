@@ -76,8 +76,8 @@ class Evidence:
     def entries(self) -> Array:
         """The flat indices of the entries that are examined one by one: all, or a sample with a wrong one in it."""
         count = int(np.clip(_MOST_VALUES // (self.x.size + self.y.size), _FEWEST_ENTRIES, _MOST_ENTRIES))
-        sample = self.rng.permutation(self.x.size)[:count]
-        return np.union1d(sample, [np.ravel_multi_index(self.mismatch.entry, self.x.shape)])
+        known, shuffled = np.ravel_multi_index(self.mismatch.entry, self.x.shape), self.rng.permutation(self.x.size)
+        return np.union1d(shuffled[shuffled != known][: count - 1], [known])
 
     @cached_property
     def columns(self) -> Array:
@@ -104,8 +104,3 @@ class Evidence:
 
     def worst(self) -> Array:
         return self.slopes.unit(self.entries[np.argmax(np.abs(self.true - self.given))]) > 0
-
-    def extent(self) -> str:
-        sampled = "" if len(self.entries) == self.x.size else " sampled"
-        count = int(self.wrong.sum())
-        return f"{count} of {len(self.entries)}{sampled} entries {'is' if count == 1 else 'are'} wrong."

@@ -156,7 +156,7 @@ def misplaced(e: Evidence) -> Cause | None:
                     return "stride", (
                         "the stride is mishandled: the backward's windows advance by another step than the forward's."
                     )
-                if len(set(found)) == 1 and not any(in_place) and len(found) >= min(2, len(dys) - 1):
+                if len(set(found)) == 1 and not any(in_place) and len(found) >= min(2, len(dys) - (not resizes)):
                     return "padding", (
                         f"the padding is mishandled: every window is shifted by {found[0]} cells from its place, "
                         "as when a crop starts at the wrong offset."
@@ -204,17 +204,27 @@ def undilated(e: Evidence) -> Cause | None:
     return None
 
 
-def borders(e: Evidence) -> Cause | None:
-    """Is the backward right but for a band at the edges, of the output that it reads or of the gradient?"""
+def edge_unread(e: Evidence) -> Cause | None:
+    """Is the backward right but for a band at the edges of the incoming gradient, which it does not read?"""
     for axes in _MAP_AXES.get(e.y.ndim, []) if e.y.ndim > 2 else ():
         for start, stop in (0, -1), (1, -1), (1, None), (2, -2), (3, -3):
             for chosen in [axes, *((axis,) for axis in axes if axis != -3)]:  # alone, -3 is NCHW's channels
                 keep = _interior(e.y.shape, chosen, start, stop)
+                only_the_last = start == 1 and stop is None and all(e.y.shape[axis] == 2 for axis in chosen)
+                if only_the_last and len(chosen) == len(axes):  # as `=` for `+=` leaves it
+                    continue
                 if keep.any() and _reads(e, partial(np.multiply, keep)):
                     return "border", "the borders are mishandled: the gradient from the edge of the output is left out."
+    return None
+
+
+def borders(e: Evidence) -> Cause | None:
+    """Is the gradient right but for a band at its edges?"""
     for axes in _MAP_AXES.get(e.x.ndim, [])[: 1 if e.x.ndim < 4 else 2] if e.x.ndim > 1 else ():
         for width in 1, 2, 3:
             inside = _interior(e.x.shape, axes, width, -width)
+            if min(e.x.shape[axis] for axis in axes) < 3 * width:  # such a band is most of the map
+                continue
             if inside.sum() < 4 or e.wrong[inside.ravel()[e.entries]].any() or not (e.claimed * inside).any():
                 continue
             verdict = e.slopes.compare(e.slopes.direction(e.rng) * inside)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .check import prepared
-from .differences import length
+from .differences import TOLERANCE, length
 from .tape import widened
 
 if TYPE_CHECKING:
@@ -42,7 +42,14 @@ def plot_step_sizes(fn: Callable[..., Any], inputs: Any = ()) -> "Figure":
         shown = np.maximum(errors[name], 1e-17)  # a linear function may have no error at all
         axes.loglog(errors["step"], shown, marker=marker, markersize=4, label=f"{name}: truncation error O({order})")
     axes.set(xlabel="step h, relative to the values", ylabel="relative distance from the gradient")
-    axes.set_title("Rounding spoils small steps, and curvature large ones")
+    # A fixed span of decades, or a flat floor would be stretched until it looked like a curve.
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, 1e-11), max(high, 10))
+    floor = np.nanmin(errors["central"])
+    if floor > TOLERANCE:
+        axes.set_title(f"No step brings the error below {floor:.2g}")
+    else:
+        axes.set_title("Rounding spoils small steps, and curvature large ones")
     axes.grid(alpha=0.3)
     axes.legend()
     return figure

@@ -23,6 +23,7 @@ class Failure:
     index: tuple[int, ...] | None = None  # the worst entry found, with both its values
     analytic: float | None = None
     numeric: float | None = None
+    entries: int = 1  # where more, the values are sums over this many entries, of which `index` is the first
     detail: str | None = None
     order: int = 1
 
@@ -36,13 +37,15 @@ class Failure:
 
     def showing(self, mismatch: Mismatch) -> "Failure":
         self.index, self.analytic, self.numeric = mismatch[:3]
+        self.entries = mismatch.entries
         return self
 
     def __str__(self) -> str:
         rows = {"at": quoted(self.location), "layer": self.layer, "cause": self.cause or "unknown"}
         if self.index is not None:
             other = "the float64 reference gives" if self.kind == "float32" else "finite differences give"
-            rows["worst"] = f"entry {list(self.index)} is {self.analytic:.6g}, and {other} {self.numeric:.6g}"
+            what = "entry" if self.entries == 1 else f"the sum of {self.entries} entries from"
+            rows["worst"] = f"{what} {list(self.index)} is {self.analytic:.6g}, and {other} {self.numeric:.6g}"
         rows["also"] = self.detail
         lines = [
             f"  {label:6} {text}" if label == "at" else fill(f"  {label:6} {text}", 100, subsequent_indent=" " * 9)

@@ -4,7 +4,7 @@ import gc
 import random
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..autograd import Observer, Op, Tensor
 from ..autograd.random import generator
 from ..kernels.types import Array
 from ..ops.custom import Custom
+from .source import is_users
 
 _SEARCH_LIMIT = 5000
 _LIBRARIES = "autocnn.", "numpy", "builtins", "_pytest"
@@ -74,9 +75,16 @@ class Keeper(Observer):
         self.sandbox = sandbox
 
     def keep_state_of(self, op: Op) -> None:
-        for value in op.arguments.values() if isinstance(op, Custom) else ():
-            if isinstance(value, dict):
-                self.sandbox.keep_dict(value)
+        """A user's layer keeps its statistics in a dictionary that it is given, or in its own attributes."""
+        if not is_users(op):
+            return
+        holders: list[Any] = [op]
+        if isinstance(op, Custom):
+            holders = [f.__self__ for f in (op.function, op.backward) if isinstance(f, MethodType)]
+            holders += [value for value in op.arguments.values() if isinstance(value, dict)]
+        for holder in holders:
+            if isinstance(mapping := holder if isinstance(holder, dict) else getattr(holder, "__dict__", None), dict):
+                self.sandbox.keep_dict(mapping)
 
     def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
         self.keep_state_of(op)

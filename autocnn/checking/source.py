@@ -4,10 +4,13 @@ import contextlib
 import inspect
 import linecache
 import sys
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
+
+import numpy as np
 
 from ..autograd import Node, Op
 from ..autograd.backward import input_gradients
@@ -27,6 +30,12 @@ def user_line() -> str:
     """The innermost running line outside autocnn, as FILE:LINE."""
     outside = (frame for frame in frames() if not frame.f_code.co_filename.startswith(_OURS))
     return next((f"{frame.f_code.co_filename}:{frame.f_lineno}" for frame in outside), "")
+
+
+def raising_line(error: Exception) -> str | None:
+    """The innermost line outside autocnn and NumPy that an exception passed through."""
+    lines = [f"{frame.f_code.co_filename}:{number}" for frame, number in traceback.walk_tb(error.__traceback__)]
+    return next((line for line in reversed(lines) if not line.startswith((*_OURS, *np.__path__))), None)
 
 
 def node_in_backward() -> Node | None:

@@ -80,10 +80,12 @@ class CustomGrad(Constant):
         else:
             result = op.call(op.backward, arrays, dy.copy())
         grads = self._by_input(list(result) if isinstance(result, tuple | list) else [result], arrays)
-        if result is None or any(needed and position not in grads for position, needed in enumerate(self.needs)):
+        if result is None:
+            raise ValueError(f"the backward of {op.name} returned nothing")
+        if any(needed and position not in grads for position, needed in enumerate(self.needs)):
             raise ValueError(
-                f"the backward of {op.name} returned {0 if result is None else len(grads)} gradient(s) "
-                f"for {len(arrays)} array argument(s); an argument that has none must not require one"
+                f"the backward of {op.name} returned {len(grads)} gradient(s) for {len(arrays)} array argument(s); "
+                "return one for each, or pass a constant such as a target as ac.tensor(values)"
             )
         return tuple(self._checked(grads[i], x, i) for i, x in enumerate(arrays) if self.needs[i])
 

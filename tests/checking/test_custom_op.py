@@ -65,7 +65,7 @@ def test_results_keep_the_inputs_dtype_and_share_no_buffer():
         (np.sin, lambda g, x: g[0], False, r"mine gave a gradient of shape \(2,\) for input 0 of shape \(2, 2\)"),
         (np.sin, lambda g, x: g[None], False, r"mine gave a gradient of shape \(1, 2, 2\)"),
         (np.sin, lambda g, x: (g, g), False, "mine returned 2 gradients for 1"),
-        (np.sin, lambda g, x: None, False, "mine returned 0 gradient"),
+        (np.sin, lambda g, x: None, False, "mine returned nothing"),
         (np.sin, lambda g, cache: g, True, r"mine must return \(out, cache\)"),
         (lambda x: (x, x), lambda g, x: g, False, "pass cache=True"),
         (lambda x: None, lambda g, x: g, False, "mine must return real numbers"),
