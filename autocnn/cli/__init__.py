@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from .. import __version__
+from ..nn import Module
 from ..training.world import end_job, joined_world
 from .common import json_alone
 
@@ -57,10 +58,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _as_mistake(error: Exception, model_file: str) -> str | None:
     """The message for an error that the user can mend, or None for a fault in autocnn."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == os.path.abspath(model_file)]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [f for f in stack if f.filename == os.path.abspath(model_file)]
     if frames or isinstance(error, SyntaxError):
         line = frames[-1].lineno if frames else getattr(error, "lineno", "?")
         return f"{model_file}, line {line}: {type(error).__name__}: {getattr(error, 'msg', error)}"
+    if model_file and any(f.filename == Module.__call__.__code__.co_filename for f in stack):
+        return f"{model_file}: {type(error).__name__}: {error}"  # in a call of the model, but on none of its lines
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return (str(error) or type(error).__name__) if isinstance(error, MISTAKES) else None

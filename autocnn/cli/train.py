@@ -18,7 +18,7 @@ from typing import Any
 
 from .. import data as datasets
 from ..autograd import Tensor
-from ..autograd.random import manual_seed
+from ..autograd.random import generator, manual_seed
 from ..autograd.tensor import check_device
 from ..data import Augment, Dataset
 from ..kernels.threads import set_num_threads
@@ -130,7 +130,7 @@ def _train(
         load_weights(model, start, Path(weights))
     loss = settings.make_loss(chosen)
     criterion = Criterion(loss, train.labels)
-    _try_out(model, name, train, criterion)
+    _try_out(model, name, train, criterion, chosen["batch_size"])
     description = {
         "model": name,
         "arguments": arguments,
@@ -211,21 +211,25 @@ def _model_arguments(name: str, train: Dataset, chosen: settings.Settings, start
     return arguments
 
 
-def _try_out(model: Module, name: str, train: Dataset, criterion: Criterion) -> None:
-    """Run two samples, so that a model that does not suit the data is refused before anything is written."""
-    x, y = map(Tensor, train.batch([0, -1]))
-    with in_mode(model, False):
-        output = model(x)
+def _try_out(model: Module, name: str, train: Dataset, criterion: Criterion, batch_size: int) -> None:
+    """Run a few samples, so that a model that does not suit the data is refused before anything is written."""
+    weights, random_state = model.state_dict(), generator().bit_generator.state
     classes = len(train.classes or ())
-    fitting = [(2, classes), (2, 1), (2,)] if classes == 2 else [(2, classes)]
-    if isinstance(output, Tensor) and output.shape not in fitting:
-        raise ValueError(
-            f"{name} gives outputs of shape {output.shape} for 2 pictures, but there are {classes} classes"
-        )
-    try:
+    for training, count in (False, 2), (True, min(3, batch_size or 3)):
+        x, y = map(Tensor, train.batch([0, -1, 0][:count]))
+        with in_mode(model, training):
+            output = model(x)
+        if not isinstance(output, Tensor):
+            raise ValueError(f"{name} must return one Tensor, not {type(output).__name__}")
+        if output.shape not in ([(count, 2), (count, 1), (count,)] if classes == 2 else [(count, classes)]):
+            raise ValueError(
+                f"{name} gives outputs of shape {output.shape} for a batch of {count}, but there are {classes} classes"
+            )
         criterion(output, y)
-    except TypeError as error:
-        raise ValueError(f"{name}: {error}") from None
+    if not output.requires_grad:
+        raise ValueError(f"{name} has nothing to train: its output depends on no parameter that requires a gradient")
+    model.load_state_dict(weights)
+    generator().bit_generator.state = random_state
 
 
 class _RunCheckpoint(Checkpoint):

@@ -102,6 +102,8 @@ class _Joined(Rows):
 
 def _scales(parts: list[Part], options: Options) -> list[Range]:
     """The values of black and white in each part. Parts whose format leaves them open share one answer."""
+    if options.pixel_range and parts[0].files:  # else training would see them otherwise than prediction does
+        raise DataError("a pixel range is for arrays and CSVs; picture files state their own", parts[0].source)
     if options.pixel_range:
         return [options.pixel_range] * len(parts)
     unknown = [part for part in parts if part.range is None]

@@ -4,7 +4,6 @@ import itertools
 import math
 import os
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,8 +20,6 @@ CHUNK = 1 << 20  # bytes that a reader handles at a time
 MAX_SAMPLE_VALUES = 1 << 24
 MAX_DEFLATE_RATIO = 1032  # gzip and PNG can do no better
 
-_seeking = threading.Lock()
-
 
 class DiskRows(Rows):
     """Rows of an array in an open file, which this object closes. Unlike a memory map, it keeps none resident."""
@@ -37,17 +34,11 @@ class DiskRows(Rows):
         count, size = self.shape[0], math.prod(self.shape[1:]) * self.dtype.itemsize
         if len(rows) and not -count <= rows.min() <= rows.max() < count:
             raise IndexError(f"an index is out of bounds for {count} samples")
-        data = bytearray().join([self._read(self.offset + row % count * size, size) for row in rows.tolist()])
+        descriptor = self.file.fileno()  # forked processes share the file's position, and pread does not use it
+        data = bytearray().join([os.pread(descriptor, size, self.offset + row % count * size) for row in rows.tolist()])
         if len(data) != len(rows) * size:
             raise DataError("the file was cut short while it was in use", self.source)
         return np.frombuffer(data, self.dtype).reshape(len(rows), *self.shape[1:])
-
-    def _read(self, start: int, size: int) -> bytes:
-        if hasattr(os, "pread"):  # forked processes share the file's position, and pread does not use it
-            return os.pread(self.file.fileno(), size, start)
-        with _seeking:
-            self.file.seek(start)
-            return self.file.read(size)
 
 
 Stored = np.ndarray | DiskRows

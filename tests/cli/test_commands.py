@@ -26,6 +26,15 @@ wide = lambda: Net(5, 3)
 narrow = lambda: Net(2)
 number = lambda: 3
 needy = lambda depth: Net(2)
+frozen = lambda: Net(2, 3).requires_grad_(False)
+normed = lambda: nn.Sequential(Net(2, 3), nn.BatchNorm1d(2))
+
+class Pair(Net):
+    def forward(self, x, y):
+        return x
+
+class Idle(nn.Module):
+    pass
 """
 
 
@@ -178,6 +187,11 @@ def test_divergence_is_one_message_and_leaves_finite_weights(quick):
         ("--model typo.py:Net", "typo.py, line 1: SyntaxError"),
         ("pictures --model own.py:wide", "there are 2 classes"),
         ("pictures --model own.py:narrow", "own.py, line 11"),
+        ("pictures --model own.py:frozen", "nothing to train"),
+        ("pictures --model own.py:normed --optimizer sgd", "more than one value"),
+        ("--model own.py:Pair", "own.py: TypeError"),
+        ("--model own.py:Idle", "no forward method"),
+        ("pictures --pixel-range 0 1", "picture files state their own"),
         ("--model own.py:number", "not an autocnn.nn.Module"),
         ("--model own.py:needy", "'depth'"),
         ("--model convnet --size 4", "at least 8x8"),
