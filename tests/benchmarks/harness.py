@@ -2,8 +2,9 @@
 
 import multiprocessing
 import os
-import resource
+import re
 import time
+from pathlib import Path
 from statistics import median
 
 # A peer is at its best when glibc keeps freed memory, and NumPy when OpenBLAS picks its own kernel.
@@ -30,7 +31,7 @@ def _serve(connection, make, library):
         elif command == "time":
             connection.send(median(times(run, argument)))
         else:
-            connection.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+            connection.send(int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024)
 
 
 class Contestant:

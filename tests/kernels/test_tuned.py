@@ -234,7 +234,7 @@ def test_maps_larger_than_the_cache(shape):
 @given(st.data(), pairs(9, 40), st.sampled_from([(7, 1), (6, 1), (4, 2), (5, 2), (7, 2), (6, 3)]), pairs(0, 4))
 def test_strided_and_large_kernels(data, extent, kernel, padding):
     inputs, outputs = (data.draw(st.sampled_from(sizes)) for sizes in ([3, 16, 24], [32, 70]))
-    check_convolution(data.draw, slide(extent, *kernel, padding, 1), 1, data.draw(st.integers(1, 6)), inputs, outputs)
+    check_convolution(data.draw, slide(extent, *kernel, padding, 1), 1, data.draw(st.integers(1, 10)), inputs, outputs)
 
 
 @examples

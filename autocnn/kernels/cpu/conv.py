@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import Pair, Window
+from ..geometry import Window
 from . import depthwise, winograd
 from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last, dense, padded, windows
@@ -96,10 +96,10 @@ def _regrouped(maps: Buffer, channels: int) -> Buffer:
 def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
     w, bias = dense(plan, w, KERNEL_ORDER, False), None if bias is None else dense(plan, bias)
     if groups == 1 and winograd.pays(window, len(x), len(w), w.shape[1]):
-        return winograd.correlate(plan, window, channels_last(plan, x), w, bias, window.output)
+        return winograd.correlate(plan, window, channels_last(plan, x), w, bias)
     if groups == 1 and (cut := stacking(window, len(x), len(w), w.shape[1])):
         x, w = cut.stack(plan, channels_last(plan, x), False), cut.stack(plan, w, True)
-        return winograd.correlate(plan, cut.small, x, w, bias, window.output)
+        return winograd.correlate(plan, cut.small, x, w, bias)
     pixels, wide = _widened(window, len(w), groups)
     if pixels == 1 or len(x) * prod(window.output) < 64 * pixels:
         return _forward(plan, window, groups, x, w, bias, _is_depthwise(groups, x.shape[1], len(w)))
@@ -151,12 +151,6 @@ def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, la
     return dx if window.padded == window.input else dense(plan, dx[window.interior], CHANNELS_LAST)
 
 
-def _reached(window: Window) -> Pair:
-    """How much of the input the windows read."""
-    rows, columns = (max(1, min(n, far - skip)) for n, far, skip in zip(window.input, window.reach, window.padding))
-    return rows, columns
-
-
 def _rotated(plan: Plan, w: Buffer, groups: int) -> Buffer:
     """The kernels turned by 180°, with each group's inputs and outputs swapped."""
     turned = Buffer.new((groups * w.shape[1], len(w) // groups, *w.shape[2:]), KERNEL_ORDER)
@@ -167,23 +161,19 @@ def _rotated(plan: Plan, w: Buffer, groups: int) -> Buffer:
 def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer) -> Buffer:
     sizes, lanewise = (len(dy), len(w), w.shape[1]), _is_depthwise(groups, groups * w.shape[1], len(w))
     if groups == 1 and winograd.pays(window, *sizes, backward=True):
-        reached = window.reversed._replace(output=_reached(window))
-        return winograd.correlate(plan, reached, channels_last(plan, dy), _rotated(plan, w, 1), None, window.input)
+        return winograd.input_grad(plan, window, channels_last(plan, dy), _rotated(plan, w, 1))
     if groups == 1 and (cut := stacking(window, *sizes, backward=True)):
         dy = channels_last(plan, dy)
         if window.stride == (1, 1):
             dy, w = cut.stack(plan, dy, False), cut.stack(plan, _rotated(plan, w, 1), True)
-            return winograd.correlate(plan, cut.small, dy, w, None, window.input)
+            return winograd.correlate(plan, cut.small, dy, w)
         w = _rotated(plan, cut.stack(plan, w, True), 1)
-        return cut.unstack(plan, winograd.correlate(plan, cut.small.reversed, dy, w, None, cut.small.input), False)
+        return cut.unstack(plan, winograd.input_grad(plan, cut.small, dy, w), False)
     keeps_size = min(window.reversed.padding) >= 0 and prod(window.input) <= 1.3 * prod(window.output)
     if groups > 1 and window.stride == (1, 1) and keeps_size and not (lanewise and depthwise.takes(window)):
-        return conv2d(
-            plan, window.reversed, groups, dy, _rotated(plan, w, groups)
-        )  # narrow groups add too little at once
-    return _backward(
-        plan, window, groups, dy, dense(plan, w, KERNEL_ORDER if lanewise else (2, 0, 3, 1), False), lanewise
-    )
+        return conv2d(plan, window.reversed, groups, dy, _rotated(plan, w, groups))  # narrow groups scatter slowly
+    w = dense(plan, w, KERNEL_ORDER if lanewise else (2, 0, 3, 1), False)
+    return _backward(plan, window, groups, dy, w, lanewise)
 
 
 def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer) -> Buffer:

@@ -86,5 +86,5 @@ def stacking(window: Window, samples: int, outputs: int, inputs: int, backward: 
     small = -(-size // pieces)
     cut = Stacking(window, pieces, small, small if stride == 1 else 1)
     copying = pieces**2 * (samples * prod(cut.small.input) * max(inputs / 3, 6) + 2 * outputs * inputs * small**2)
-    fast = winograd.cost(cut.small.reversed if backward else cut.small, samples, outputs, inputs * pieces**2, backward)
+    fast = winograd.cost(cut.small, samples, outputs, inputs * pieces**2, backward)
     return cut if fast + copying < worth else None

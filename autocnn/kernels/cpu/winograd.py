@@ -15,12 +15,13 @@ from .layout import ZERO, assign
 from .plan import CACHE, Plan, Task, blocks
 from .products import WIDEST, contract, cycles, summed_over_tasks
 from .routines.vectors import LANES
-from .routines.winograd import AHEAD, COLLECT, EVALUATE, EXPAND, transform
+from .routines.winograd import AHEAD, COLLECT, EVALUATE, EXPAND, SPREAD, transform
 
 _POINTS = 36
 _TRANSFORM = 90  # cycles for one vector of one tile
 _STREAMED_FROM = 16_000  # kernels
 _PANEL = WIDEST * LANES
+_STRETCH = 64
 _BLOCK = 128  # channels of a weight's gradient that are summed together
 
 
@@ -34,6 +35,11 @@ def _tiles_per_sample(window: Window) -> int:
     return len(_corners(window, 0)) * len(_corners(window, 1))
 
 
+def _correlates(window: Window, samples: int) -> bool:
+    """How to get the input's gradient. Without padding dy has fewer tiles, and running those backwards is quicker."""
+    return samples < 8 or 1.2 * _tiles_per_sample(window) > _tiles_per_sample(window.reversed)
+
+
 def _cycles(tiles: int, outputs: int, inputs: int) -> float:
     passes = max(1, tiles / 64) if inputs * outputs > _STREAMED_FROM else 1
     kernels = inputs * -(-outputs // LANES) * passes * (4 if inputs * outputs > 4 * _STREAMED_FROM else 1.3)
@@ -45,7 +51,11 @@ def cost(window: Window, samples: int, outputs: int, inputs: int, backward: bool
     """In cycles; infinite for a window that the method does not take."""
     if window.stride != (1, 1) or window.size[0] != window.size[1] or not 2 <= window.size[0] <= 5:
         return inf
-    return _cycles(samples * _tiles_per_sample(window), *((inputs, outputs) if backward else (outputs, inputs)))
+    if backward:
+        return _cycles(
+            samples * _tiles_per_sample(window.reversed if _correlates(window, samples) else window), inputs, outputs
+        )
+    return _cycles(samples * _tiles_per_sample(window), outputs, inputs)
 
 
 def worth(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> float:
@@ -58,7 +68,7 @@ def worth(window: Window, samples: int, outputs: int, inputs: int, backward: boo
 
 def pays(window: Window, samples: int, outputs: int, inputs: int, backward: bool = False) -> bool:
     sizes = samples, outputs, inputs, backward
-    return cost(window.reversed if backward else window, *sizes) < worth(window, *sizes)
+    return cost(window, *sizes) < worth(window, *sizes)
 
 
 @lru_cache(128)
@@ -94,11 +104,11 @@ def _new_points(rows: int, channels: int) -> Buffer:
 def _transform_maps(
     task: Task, kind: int, window: Window, maps: Buffer, tiles: slice, points: Buffer, bias: Buffer | None = None
 ) -> None:
-    size, shift = (6, window.padding) if kind == EXPAND else (7 - window.size[0], (0, 0))
+    size, shift = (6, window.padding) if kind in (EXPAND, SPREAD) else (7 - window.size[0], (0, 0))
     table = _tile_table(window, shift, (len(maps), 0, *maps.shape[2:]), maps.strides)[tiles]
     steps = [gap * stride for gap, stride in zip(window.dilation, maps.strides[2:])]
     arguments = maps, *steps, table, len(table), maps.shape[1], points, *points.strides[:2], bias, bias is not None
-    cold = kind != COLLECT and len(maps) * maps.strides[0] * 4 > CACHE  # else the sweep has fetched them
+    cold = kind < COLLECT and len(maps) * maps.strides[0] * 4 > CACHE  # else the sweep has fetched them
     task.call(transform(kind, size, False, cold), *arguments)
 
 
@@ -110,18 +120,8 @@ def _kernel_table(count: int, stride: int) -> Buffer:
 def _transform_kernels(task: Task, kind: int, w: Buffer, points: Buffer) -> None:
     outputs, inputs, size, _ = w.shape
     table = _kernel_table(inputs, w.strides[1])
-    task.call(
-        transform(kind, size, True, kind != COLLECT and w.memory.size > 2 * CACHE),
-        w,
-        *w.strides[2:],
-        table,
-        inputs,
-        outputs,
-        points,
-        *points.strides[:2],
-        None,
-        0,
-    )
+    routine = transform(kind, size, True, kind < COLLECT and w.memory.size > 2 * CACHE)
+    task.call(routine, w, *w.strides[2:], table, inputs, outputs, points, *points.strides[:2], None, False)
 
 
 def _tiles_at_once(inputs: int, outputs: int) -> int:
@@ -130,71 +130,78 @@ def _tiles_at_once(inputs: int, outputs: int) -> int:
     return max(fitting // 8 * 8, 24 if inputs * outputs > 1 << 11 else 16)
 
 
-def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | None, extent: Pair) -> Buffer:
-    """Maps of size `extent`, which are zero beyond the window's output."""
+def correlate(plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
+    y = Buffer.new((len(x), len(w), *window.output), CHANNELS_LAST)
+    _convolve(plan, window, (EXPAND, COLLECT), x, w, bias, y)
+    return y
+
+
+def input_grad(plan: Plan, window: Window, dy: Buffer, rotated: Buffer) -> Buffer:
+    if _correlates(window, len(dy)):
+        return correlate(plan, window.reversed, dy, rotated)
+    dx = Buffer.new((len(dy), len(rotated), *window.input), CHANNELS_LAST)
+    assign(plan, dx, ZERO)
+    _convolve(plan, window, (EVALUATE, SPREAD), dy, rotated[..., ::-1, ::-1], None, dx)
+    return dx
+
+
+def _transformed_kernels(plan: Plan, w: Buffer, panels: list[slice]) -> list[Buffer]:
     outputs, inputs = w.shape[:2]
-    y = Buffer.new((len(x), outputs, *extent), CHANNELS_LAST)
-    for rest in y[:, :, window.output[0] :], y[:, :, : window.output[0], window.output[1] :]:
-        if rest.size:
-            assign(plan, rest, ZERO)
-    per_sample = _tiles_per_sample(window)
-    total, at_once = (
-        len(x) * per_sample,
-        _tiles_at_once(inputs if outputs > _PANEL else min(inputs, 64), min(outputs, _PANEL)),
-    )
-    panels = list(blocks(slice(0, outputs), _PANEL, LANES))
+    kernels = [_new_points(inputs, panel.stop - panel.start) for panel in panels]
+
+    @plan.step(_TRANSFORM * inputs * outputs / LANES, (w,), kernels)
+    def _(task: Task) -> None:
+        part = task.part(inputs)
+        for panel, points in zip(panels, kernels):
+            _transform_kernels(task, EVALUATE, w[panel, part], points[:, part])
+
+    return kernels
+
+
+def _convolve(
+    plan: Plan, window: Window, transforms: Pair, x: Buffer, w: Buffer, bias: Buffer | None, y: Buffer
+) -> None:
+    """Blocks of tiles, by panels of output channels, by stretches of input channels."""
+    (outputs, inputs), (there, back), per_sample = w.shape[:2], transforms, _tiles_per_sample(window)
+    total, panels = len(x) * per_sample, list(blocks(slice(0, outputs), _PANEL, LANES))
+    at_once = _tiles_at_once(inputs if outputs > _PANEL else min(inputs, _STRETCH), min(outputs, _PANEL))
     # Transformed kernels are four times the size: large ones, or ones read once, are made as they are needed.
     streamed = inputs * outputs > _STREAMED_FROM or total <= at_once * plan.threads
-    by_columns = streamed and total < max(24 * plan.threads, outputs) and outputs >= 2 * LANES * plan.threads
-    at_once = 48 if streamed else at_once
-    kernels = [] if streamed else [_new_points(inputs, panel.stop - panel.start) for panel in panels]
-    if kernels:
+    by_panels = streamed and total < max(24 * plan.threads, outputs) and outputs >= 2 * LANES * plan.threads
+    at_once, kernels = (48, []) if streamed else (at_once, _transformed_kernels(plan, w, panels))
+    most = min(total, at_once * 3 // 2 + 8)
 
-        @plan.step(_TRANSFORM * inputs * outputs / LANES, (w,), kernels)
-        def _(task: Task) -> None:
-            part = task.part(inputs)
-            for panel, points in zip(panels, kernels):
-                _transform_kernels(task, EVALUATE, w[panel, part], points[:, part])
+    def block(task: Task, x: Buffer, y: Buffer, tiles: slice, panels: list[slice]) -> None:
+        def transformed(stretch: slice, capacity: int) -> Buffer:
+            points = _points(task, "inputs", (most, capacity), rows, stretch.stop - stretch.start)
+            _transform_maps(task, there, window, x[:, stretch], tiles, points)
+            return points
 
-    reads, by_sample = (*(kernels or [w]), bias, x if by_columns else None), () if by_columns else (x, y)
+        rows, whole = tiles.stop - tiles.start, slice(0, inputs)
+        shared = transformed(whole, inputs) if len(panels) > 1 else None
+        stretches = [whole] if kernels and shared else list(blocks(whole, 48 if streamed else _STRETCH, LANES))
+        for number, panel in enumerate(panels):
+            width = panel.stop - panel.start
+            products = _points(task, "products", (most, min(outputs, _PANEL)), rows, width)
+            for stretch in stretches:
+                left = shared[..., stretch] if shared else transformed(stretch, min(inputs, _STRETCH))
+                if streamed:
+                    right = _points(task, "kernels", (48, _PANEL), stretch.stop - stretch.start, width)
+                    _transform_kernels(task, EVALUATE, w[panel, stretch], right)
+                else:
+                    right = kernels[number][:, stretch]
+                contract(task, left, right, products, add=stretch.start > 0, share=None)
+            _transform_maps(task, back, window, y[:, panel], tiles, products, None if bias is None else bias[panel])
+
+    reads, by_sample = (*(kernels or [w]), bias, x if by_panels else None), () if by_panels else (x, y)
 
     @plan.step(_cycles(total, outputs, inputs), reads, (y,), by_sample, -(-at_once // per_sample))
     def _(task: Task, x: Buffer = x, y: Buffer = y) -> None:
-        count = len(x) * per_sample
-        own_panels = list(blocks(task.part(outputs, LANES), _PANEL, LANES)) if by_columns else panels
-        for tiles in blocks(slice(0, count) if by_columns else task.part(count), at_once * 3 // 2, 8):
-            rows, most = tiles.stop - tiles.start, min(total, at_once * 3 // 2 + 8)
-            for number, panel in enumerate(own_panels):
-                width = panel.stop - panel.start
-                products = _points(task, "products", (most, min(outputs, _PANEL)), rows, width)
-                alone = (
-                    len(own_panels) == 1
-                )  # then no other panel needs the expanded maps, and a block at a time will do
-                if not (alone or number):
-                    expanded = _points(task, "expanded", (most, inputs), rows, inputs)
-                    _transform_maps(task, EXPAND, window, x, tiles, expanded)
-                for depth in (
-                    blocks(slice(0, inputs), 64 if kernels else 48, LANES) if alone or streamed else [slice(0, inputs)]
-                ):
-                    deep = depth.stop - depth.start
-                    left = (
-                        _points(task, "expanded", (most, min(inputs, 64)), rows, deep)
-                        if alone
-                        else expanded[..., depth]
-                    )
-                    if alone:
-                        _transform_maps(task, EXPAND, window, x[:, depth], tiles, left)
-                    right = (
-                        kernels[number][:, depth] if kernels else _points(task, "kernels", (48, _PANEL), deep, width)
-                    )
-                    if streamed:
-                        _transform_kernels(task, EVALUATE, w[panel, depth], right)
-                    contract(task, left, right, products, add=depth.start > 0, share=None)
-                _transform_maps(
-                    task, COLLECT, window, y[:, panel], tiles, products, None if bias is None else bias[panel]
-                )
-
-    return y
+        own_tiles, own_panels = task.part(len(x) * per_sample, per_sample if back == SPREAD else 1), panels
+        if by_panels:
+            own_tiles, own_panels = slice(0, total), list(blocks(task.part(outputs, LANES), _PANEL, LANES))
+        for tiles in blocks(own_tiles, at_once * 3 // 2, 8):
+            block(task, x, y, tiles, own_panels)
 
 
 def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:

@@ -2,7 +2,7 @@
 
 A kernel of r taps and m = 7 - r outputs are polynomials, and a correlation is then 6 products instead of m * r:
     y = collect(evaluate(kernel) * SCALE * expand(x))
-The kernel's gradient swaps the roles of the kernel and y.
+The kernel's gradient swaps the roles of the kernel and y, and the input's gradient those of x and y.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 from .jit import Floats, Ints, routine
 from .vectors import LANES, helper, load, prefetch, registers, splat, store
 
-EXPAND, EVALUATE, COLLECT = range(3)
+EXPAND, EVALUATE, COLLECT, SPREAD = range(4)  # the first two lead to the points, the others back
 AHEAD = 4  # a table of tiles is read this far past its end
 
 
@@ -51,19 +51,29 @@ def _collect(t: Any, at: int, step: int, size: int) -> None:
 
 
 @helper
+def _spread(t: Any, at: int, step: int, size: int) -> None:
+    """The transpose of `_expand`."""
+    m0, m1, m2, m3, m4, m5 = t[at], t[at + step], t[at + 2 * step], t[at + 3 * step], t[at + 4 * step], t[at + 5 * step]
+    even1, odd1, even2, odd2 = m1 + m2, m1 - m2, m3 + m4, m3 - m4
+    t[at], t[at + step] = 4.0 * m0, 4.0 * (m5 - odd1) - 2.0 * odd2
+    t[at + 2 * step], t[at + 3 * step] = -5.0 * m0 - 4.0 * even1 - even2, odd1 + 2.0 * odd2 - 5.0 * m5
+    t[at + 4 * step] = m0 + even1 + even2
+
+
+@helper
 def _scale(point: int) -> float:
     return 1 / 4 if point == 0 else -1 / 6 if point < 3 else 1 / 24 if point < 5 else 1.0
 
 
 @routine
 def transform(kind: int, size: int, is_kernel: bool, cold: bool) -> Any:
-    """Between tiles of size x size cells and their 36 points: to the points, or with COLLECT from them.
+    """Between tiles of size x size cells and their 36 points: SPREAD adds to the cells, since its tiles overlap.
 
     `tiles` holds each tile's offset, and a bit (6 * row + column) for each cell that lies inside the map.
     `cold` cells are fetched some tiles ahead, since the processor cannot follow so many streams.
     """
-    line = (_expand, _evaluate, _collect)[kind]
-    inward = kind != COLLECT
+    line = (_expand, _evaluate, _collect, _spread)[kind]
+    inward = kind < COLLECT
     ahead, fresh = AHEAD if is_kernel else 1, 2 if kind == EXPAND else 0  # neighbouring input tiles overlap
     before, after = (size, 6) if inward else (6, size)
 
@@ -95,6 +105,9 @@ def transform(kind: int, size: int, is_kernel: bool, cold: bool) -> Any:
                             value = t[6 * i + j] * (_scale(i) * _scale(j)) if is_kernel else t[6 * i + j]
                             store(points, point + (6 * i + j) * point_step, value, LANES)
                         elif inside >> (6 * i + j) & 1:
-                            store(cells, cell + i * row_step + j * column_step, t[6 * i + j] + offset, lanes)
+                            to = cell + i * row_step + j * column_step
+                            store(
+                                cells, to, t[6 * i + j] + (load(cells, to, lanes) if kind == SPREAD else offset), lanes
+                            )
 
     return loop
