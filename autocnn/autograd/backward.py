@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,14 @@ def reverse_order(roots: Iterable[Any]) -> list[Node]:
 
     A node is made after its inputs, so newest first is a reverse topological order.
     """
-    stack = [root for root in roots if type(root) is Node]
-    found = {node.serial: node for node in stack}
-    while stack:
-        for source in stack.pop().sources:
-            if type(source) is Node and source.serial not in found:
-                found[source.serial] = source
-                stack.append(source)
-    return [found[serial] for serial in sorted(found, reverse=True)]
+    nodes = [root for root in dict.fromkeys(roots) if type(root) is Node]
+    found = set(nodes)
+    for node in nodes:  # the list grows as it is read
+        for source in node.sources:
+            if type(source) is Node and source not in found:
+                found.add(source)
+                nodes.append(source)
+    return sorted(nodes, key=attrgetter("serial"), reverse=True)
 
 
 def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: bool, create_graph: bool) -> Gradients:

@@ -38,7 +38,10 @@ def _is_data(argument: Any) -> bool:
 
 def _describe(arguments: Any, key: list[Any], arrays: list[Any]) -> None:
     for x in arguments:
-        if type(x) is np.ndarray or _is_data(x):
+        if type(x) is np.ndarray:
+            key += x.shape, x.dtype
+            arrays.append(x)
+        elif _is_data(x):
             array = x._array if isinstance(x, Tensor) else x
             key += array.shape, array.dtype
             arrays.append(array)

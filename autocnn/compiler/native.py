@@ -42,8 +42,11 @@ def is_native(graph: Graph, instruction: Instruction) -> bool:
     return isinstance(first, cpu.Buffer) and first.shape == shape
 
 
-def segment(instructions: list[Instruction], inputs: list[int], outputs: list[int]) -> Callable[..., Any]:
-    """Instructions with no Python between them, as one function. It has a program for each layout of the inputs."""
+def segment(instructions: list[Instruction], inputs: list[int], outputs: list[int], fixed: int) -> Callable[..., Any]:
+    """Instructions with no Python between them, as one function. It has a program for each layout of the inputs.
+
+    The last `fixed` inputs are weights that the step leaves as they are.
+    """
     programs: dict[tuple[Any, ...], Callable[..., Any]] = {}
     guess: tuple[int, Callable[..., Any]] | None = None
 
@@ -63,7 +66,7 @@ def segment(instructions: list[Instruction], inputs: list[int], outputs: list[in
         if key not in programs:
             if len(programs) >= 8:
                 programs.clear()
-            programs[key] = cpu.tuned(compute, arrays, partial(compute, reference), len(outputs) > 4)
+            programs[key] = cpu.tuned(compute, arrays, partial(compute, reference), len(outputs) > 4, fixed)
         program = programs[key]
         guess = (threads.count, program.guess) if hasattr(program, "guess") else None
         return program(*arrays)

@@ -9,6 +9,7 @@ import numpy as np
 from ..autograd import Op, Tensor
 from ..kernels import host
 from ..kernels.types import Array, Shape
+from ..nn import Parameter
 from .graph import CompileError, Graph, Instruction, Slot, has_effects, is_users, rebuild
 
 _array = attrgetter("_array")
@@ -61,6 +62,8 @@ def _schedule(
     """What to call, in order, with the values that it takes and gives."""
     calls: list[Any] = []
     needed_later = set(graph.visible())
+    trains = graph.new_values or graph.new_grads
+    fixed = set() if trains else {value for value, t in graph.tensors.items() if isinstance(t, Parameter)}
     for number, phase in reversed(list(enumerate(phases))):
         if number % 2 == 0:
             calls += [(_in_python(op, [graph.kinds[v] for v in outs]), ins, outs) for op, ins, outs in reversed(phase)]
@@ -69,14 +72,15 @@ def _schedule(
 
             made = [value for instruction in phase for value in instruction.outputs]
             inputs = sorted({value for instruction in phase for value in instruction.inputs} - set(made))
+            inputs.sort(key=fixed.__contains__)
             outputs = [value for value in made if value in needed_later]
-            calls.append((segment(phase, inputs, outputs), inputs, outputs))
+            calls.append((segment(phase, inputs, outputs, len(fixed.intersection(inputs))), inputs, outputs))
         needed_later.update(value for instruction in phase for value in instruction.inputs)
     return calls[::-1]
 
 
-def _returned(array: Array) -> Tensor:
-    """Losses are often kept, and a copy lets the program reuse its outputs all the same."""
+def _copied(array: Array) -> Tensor:
+    """Losses are often kept, and a copy lets a training step reuse its outputs all the same."""
     return Tensor(array.copy() if array.size <= 1024 else array)
 
 
@@ -102,6 +106,7 @@ class Replay:
         self._new_values = [(t, slots[value]) for t, value in graph.new_values.items()]
         self._new_grads = [(t, None if value is None else slots[value]) for t, value in graph.new_grads.items()]
         self._result = rebuild(graph.result, lambda leaf: Slot(slots[leaf.value]) if type(leaf) is Slot else leaf)
+        self._returned = _copied if self._new_values or self._new_grads else Tensor
         self._flat = type(self._result) is tuple and all(type(leaf) is Slot for leaf in self._result)
 
     def __call__(self, values: list[Any]) -> Any:
@@ -123,7 +128,7 @@ class Replay:
         for t, grad in self._new_grads:
             t._grad = None if grad is None else Tensor(values[grad])
         if type(self._result) is Slot:
-            return _returned(values[self._result.value])
+            return self._returned(values[self._result.value])
         if self._flat:
-            return tuple([_returned(values[leaf.value]) for leaf in self._result])
-        return rebuild(self._result, lambda leaf: _returned(values[leaf.value]) if type(leaf) is Slot else leaf)
+            return tuple([self._returned(values[leaf.value]) for leaf in self._result])
+        return rebuild(self._result, lambda leaf: self._returned(values[leaf.value]) if type(leaf) is Slot else leaf)

@@ -1,7 +1,6 @@
 """All window arithmetic of convolution and pooling."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from operator import index
 from typing import Any, NamedTuple
 
@@ -74,7 +73,6 @@ def pair(value: Any, name: str, least: int = 1) -> Pair:
     return rows, columns
 
 
-@lru_cache(1024, typed=True)
 def slide(extent: Pair, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False) -> Window:
     """The window that PyTorch's arguments describe, on a map of the given extent."""
     size, stride, dilation = pair(size, "kernel_size"), pair(stride, "stride"), pair(dilation, "dilation")

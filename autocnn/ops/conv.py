@@ -1,6 +1,7 @@
 """Convolution. Each of its three ops has the other two as gradients, so derivatives of any order follow."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ..autograd import Op, Tensor
@@ -89,12 +90,17 @@ def conv2d(
     shape = x._array.shape
     if len(shape) == 3 and w.ndim == 4 and shape[0] == w.shape[1] * groups:
         return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
-    _check("conv2d", shape, w.shape, groups, False)
+    op = _conv_op(shape, w.shape, hashable(stride), hashable(padding), hashable(dilation), groups)
+    return op(x, weight, *with_bias("conv2d", bias, len(w), w.dtype))
+
+
+@lru_cache(1024, typed=True)
+def _conv_op(x: Shape, w: Shape, stride: Any, padding: Any, dilation: Any, groups: int) -> Conv2d:
+    _check("conv2d", x, w, groups, False)
     try:
-        window = slide(shape[2:], w.shape[2:], hashable(stride), hashable(padding), hashable(dilation))
+        return Conv2d(slide((x[2], x[3]), w[2:], stride, padding, dilation), groups)
     except ValueError as error:
-        raise ValueError(f"conv2d of an input of shape {shape} with a weight of shape {w.shape}: {error}") from None
-    return Conv2d(window, groups)(x, weight, *with_bias("conv2d", bias, len(w), w.dtype))
+        raise ValueError(f"conv2d of an input of shape {x} with a weight of shape {w}: {error}") from None
 
 
 def conv_transpose2d(

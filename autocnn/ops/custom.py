@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import NOTHING, Op, Tensor, state
+from ..autograd import BOTH, NOTHING, Op, Tensor, state
 from ..kernels.types import Array, Kernels
 from .base import Constant
 
@@ -28,6 +28,7 @@ class Custom(Op):
     cache: bool
     arguments: dict[int | str, Any]  # by position or keyword, with None in the place of each array
     places: tuple[int | str, ...]  # where the arrays go
+    saves = BOTH  # the viewer could not compute a random output again
 
     @property
     def name(self) -> str:

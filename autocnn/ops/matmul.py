@@ -46,7 +46,7 @@ class Linear(Together):
         return _OUTER_PRODUCT(dy, x) if wanted == 1 else Sum((0,), False, dy.shape)(dy)
 
 
-_PRODUCT, _OUTER_PRODUCT = MatMul(), MatMul(transpose_a=True)
+_LINEAR, _PRODUCT, _OUTER_PRODUCT = Linear(), MatMul(), MatMul(transpose_a=True)
 
 
 def matmul(a: Any, b: Any) -> Tensor:
@@ -92,4 +92,4 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
         raise ValueError(f"linear: an input of shape {shape} does not fit a weight of shape {w.shape}; {mend}")
     if len(shape) != 2:
         return linear(x.reshape(prod(shape[:-1]), shape[-1]), weight, bias).reshape(*shape[:-1], len(w))
-    return Linear()(x, weight, *with_bias("linear", bias, len(w), w.dtype))
+    return _LINEAR(x, weight, *with_bias("linear", bias, len(w), w.dtype))

@@ -107,7 +107,9 @@ def max_pool2d(
     shape = x._array.shape
     if len(shape) == 3:
         return max_pool2d(x[None], kernel_size, stride, padding, dilation, ceil_mode)[0]
-    window = _window("max_pool2d", shape, *map(hashable, (kernel_size, stride, padding, dilation)), ceil_mode)
+    window = _window(
+        "max_pool2d", shape, hashable(kernel_size), hashable(stride), hashable(padding), hashable(dilation), ceil_mode
+    )
     return MaxPool2d(window)(x)[0]
 
 

@@ -133,11 +133,11 @@ def reshape(x: Any, shape: Any) -> Tensor:
 
 def flatten(x: Any, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     x = as_tensor(x)
-    shape = x.shape or (1,)
+    shape = x._array.shape or (1,)
     start, end = normalize_axis_index(start_dim, len(shape)), normalize_axis_index(end_dim, len(shape)) + 1
     if start >= end:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    return Reshape(x.shape, (*shape[:start], prod(shape[start:end]), *shape[end:]))(x)
+    return Reshape(x._array.shape, shape[:start] + (prod(shape[start:end]),) + shape[end:])(x)
 
 
 def transpose(x: Any, axes: Any = None, *mistaken: int) -> Tensor:

@@ -218,3 +218,20 @@ def test_an_exact_start_gives_the_replays_bits():
         return [t.numpy().tobytes() for t in (*first, *run.go(3), *run.model.parameters())]
 
     assert losses(True) == losses(False)
+
+
+def test_inference_follows_the_weights_that_it_prepares():
+    layers = nn.Conv2d(1, 6, 3), nn.Conv2d(6, 32, 1), nn.Conv2d(32, 64, 3), nn.Flatten(), nn.Linear(64 * 12 * 12, 3)
+    model, x = nn.Sequential(*layers), rng.standard_normal((1, 1, 16, 16), np.float32)
+    predict, optimizer = ac.compile(ac.no_grad(model)), optim.SGD(model.parameters(), 0.01)
+
+    @ac.compile
+    def train(x):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), LABELS[:1]).backward()
+        optimizer.step()
+
+    for _ in range(8):
+        np.testing.assert_allclose(predict(x).numpy(), model(x).numpy(), rtol=1e-4, atol=1e-5)
+        train(x)
+    assert (predict.replays, train.replays) == (6, 6)

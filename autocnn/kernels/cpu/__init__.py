@@ -5,7 +5,10 @@ Each has the name and arguments of its reference kernel, but takes a Plan and Bu
 """
 
 from collections.abc import Callable, Sequence
+from operator import is_
 from typing import Any
+
+import numpy as np
 
 from .. import threads
 from ..types import Array
@@ -66,14 +69,51 @@ class Planner:
 
 
 def tuned(
-    compute: Callable[..., Any], arrays: Sequence[Array], plain: Callable[..., Any], reuse: bool = False
+    compute: Callable[..., Any],
+    arrays: Sequence[Array],
+    plain: Callable[..., Any],
+    reuse: bool = False,
+    fixed: int = 0,
 ) -> Callable[..., Any]:
-    """`compute(kernels, *arrays)` as one native function of arrays like these, or `plain` where there is none."""
+    """`compute(kernels, *arrays)` as one native function of arrays like these, or `plain` where there is none.
+
+    The last `fixed` arrays are mostly the same from call to call, so what follows from them alone is kept.
+    """
     planner = Planner()
     try:
         inputs = [Buffer.like(x) for x in arrays]
-        outputs = compute(planner, *inputs)
-        several = isinstance(outputs, tuple)
-        return Program(planner.plan, inputs, outputs if several else [outputs]).function(several, plain, reuse)
+        steady = inputs[len(inputs) - fixed :]
+        planner.plan.fixed = {x.memory for x in steady}
+        result = compute(planner, *inputs)
+        several = isinstance(result, tuple)
+        outputs = result if several else [result]
+        if not fixed:
+            return Program(planner.plan, inputs, outputs).function(several, plain, reuse)
+        preparation, memories = planner.plan.take_preparation({x.memory for x in outputs})
+        made = [Buffer(memory, 0, (memory.size,), (1,), np.dtype(np.uint8)) for memory in memories]
+        prepare = Program(preparation, steady, made).function(True, plain, False)
+        main = Program(planner.plan, inputs + made, outputs).function(
+            several, lambda *x: plain(*x[: len(inputs)]), reuse
+        )
     except Unsupported:
         return plain
+    return _prepared(prepare, main, fixed) if made else main
+
+
+def _prepared(prepare: Any, main: Any, fixed: int) -> Callable[..., Any]:
+    latest: list[Any] = [((None,), ())]  # the fixed arrays, which never change, and what was made of them
+
+    def calling(prepare: Any, main: Any) -> Callable[..., Any]:
+        def function(*arrays: Array) -> Any:
+            (before, made), steady = latest[0], arrays[-fixed:]
+            if not all(map(is_, before, steady)):
+                if (made := prepare(*steady)) is None:
+                    return None
+                latest[0] = steady, made
+            return main(*arrays, *made)
+
+        return function
+
+    function = calling(prepare, main)
+    vars(function)["guess"] = calling(prepare.guess, main.guess)
+    return function

@@ -101,7 +101,7 @@ def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: 
         x, w = cut.stack(plan, channels_last(plan, x), False), cut.stack(plan, w, True)
         return winograd.correlate(plan, cut.small, x, w, bias)
     pixels, wide = _widened(window, len(w), groups)
-    if pixels == 1 or len(x) * prod(window.output) < 64 * pixels:
+    if pixels == 1 or len(x) * prod(window.output) < (8 if w.memory in plan.fixed else 64) * pixels:
         return _forward(plan, window, groups, x, w, bias, _is_depthwise(groups, x.shape[1], len(w)))
     kernels = Buffer.new((pixels * len(w), w.shape[1], *wide.size), KERNEL_ORDER)
     assign(plan, kernels, ZERO, False)
@@ -111,7 +111,7 @@ def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: 
 
 
 def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, lanewise: bool) -> Buffer:
-    """Each output adds its share to the window that it read; a row of the window at a time, so that tasks never meet."""
+    """Each output adds its share to the window that it read, a row of it at a time so that tasks never meet."""
     if lanewise and depthwise.takes(window):
         return depthwise.slide(plan, window, dy, w, None, True)
     dy = channels_last(plan, dy)

@@ -90,6 +90,7 @@ class Plan:
     threads: int
     steps: list[Step] = field(default_factory=list)
     made: dict[Any, Buffer] = field(default_factory=dict)  # copies in other layouts, for later kernels to share
+    fixed: set[Memory] = field(default_factory=set)  # inputs that seldom change, such as the weights in inference
 
     def step(
         self,
@@ -115,6 +116,20 @@ class Plan:
 
         return add
 
+    def take_preparation(self, outputs: set[Memory]) -> tuple[Plan, list[Memory]]:
+        """Move the steps that depend on `fixed` inputs alone into a plan of their own; also gives what that makes."""
+        constants = {memory for step in self.steps for memory in step.reads if memory.constant is not None}
+        known = (self.fixed | constants).union(*(step.writes for step in self.steps)) - outputs
+        while (
+            varying := {memory for step in self.steps if not step.memories <= known for memory in step.writes} & known
+        ):
+            known -= varying
+        early = [step for step in self.steps if step.memories <= known]
+        self.steps = [step for step in self.steps if not step.memories <= known]
+        needed = set().union(*(step.reads for step in self.steps))
+        made = dict.fromkeys(memory for step in early for memory in step.writes if memory in needed)
+        return Plan(self.threads, early), list(made)
+
     def stages(self, kept: set[Memory]) -> list[Stage]:
         """Schedule the steps. The `kept` memories are the inputs and outputs."""
         groups = _sweeps(self.steps)
@@ -122,7 +137,7 @@ class Plan:
         for group in groups:
             for memory in set().union(*(step.memories for step in group)):
                 users[memory] = users.get(memory, 0) + 1
-        stages = []
+        stages, spread = [], dict[Memory, int]()  # over how many threads each memory was written
         for group in groups:
             # Samples are already in the cache of the thread that had them last, so sharing them pays sooner.
             samples, work = _samples(group[0]), sum(step.work for step in group)
@@ -131,7 +146,11 @@ class Plan:
                 sliced = {buffer.memory for step in group for buffer in step.by_sample if _holds_samples(buffer)}
                 stages.append(_sweep(group, tasks, {m for m in sliced if users[m] == 1 and m not in kept}))
             else:
-                stages += [_shared(step, self._tasks(step.work)) for step in group]
+                for step in group:
+                    # Maps that several threads have just written are quicker left with them, however light the step.
+                    least = max([spread.get(memory, 1) for memory in _sliced(step) if step.work > 200], default=1)
+                    stages.append(_shared(step, max(least, self._tasks(step.work * (3 if step.by_sample else 1)))))
+                    spread |= dict.fromkeys(step.writes, step.tasks)
         return stages
 
     def _tasks(self, work: float) -> int:

@@ -137,13 +137,25 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
 
         finish(step)
         return
-    if rows <= 2 and bias is None and b.strides[0] == a.strides[1] == 1:
+    if rows <= 2 and b.memory in plan.fixed and columns <= 2 * LANES:  # so few sums would each wait for the last
+        b = dense(plan, b, (1, 0), False)
+    if rows <= 2 and b.strides[0] == a.strides[1] == 1:
+        starts = Buffer.holding(np.zeros(columns)) if bias is None else bias
 
-        @plan.step(work, (a, b), (c,))
+        @plan.step(work, (a, b, starts), (c,))
         def _(task: Task) -> None:
             part = task.part(columns)
             for row in range(rows):
-                task.call(product.dots(), c[row, part], part.stop - part.start, a[row], b[:, part], b.strides[1], depth)
+                task.call(
+                    product.dots(),
+                    c[row, part],
+                    starts[part],
+                    part.stop - part.start,
+                    a[row],
+                    b[:, part],
+                    b.strides[1],
+                    depth,
+                )
 
         return
     b = b if b.strides[1] == 1 else dense(plan, b, by_sample=False)

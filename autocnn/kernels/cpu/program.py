@@ -22,7 +22,7 @@ FAILURE = Buffer.new((1,), dtype=np.int64)  # a routine sets it to stop the prog
 
 @cache
 def _driver() -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3, ctypes.py_object)(driver.run())
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)(driver.run())
 
 
 class Program:
@@ -86,8 +86,9 @@ class Program:
         make_all = pool.reusing(makers) if reuse else lambda: tuple(map(call, makers))
         make, workspace = make_all if several else makers[0], pool.workspace
 
-        def checking(checks: Array) -> Callable[..., Any]:
-            code, layouts = ctypes.c_void_p(self._code.ctypes.data), ctypes.c_void_p(checks.ctypes.data)
+        def checking(layouts: list[int]) -> Callable[..., Any]:
+            table = np.array([self._code.ctypes.data, workers.POOL, *layouts], np.int64)
+            entry = ctypes.c_void_p(table.ctypes.data)
 
             def function(*arrays: Array) -> Any:
                 result: Any = make()
@@ -96,19 +97,19 @@ class Program:
                     memory = workspace.grow(needed)
                 if workers.running < threads:
                     workers.start(threads)
-                status = run(code, workers.POOL, layouts, (memory,) + arrays + (result if several else (result,)))
+                status = run(entry, (memory,) + arrays + (result if several else (result,)))
                 if status == driver.DONE:
                     return result
                 return on_refusal(*arrays) if status == driver.REFUSED else None
 
-            vars(function)["keeps_alive"] = self, checks
+            vars(function)["keeps_alive"] = self, table
             return function
 
         layouts = [len(self._inputs)]
         for x in self._inputs:
             layouts += id(x.dtype), x.ndim, *x.shape, *(stride * x.dtype.itemsize for stride in x.strides)
-        function, size = checking(np.zeros(1, np.int64)), self._code.nbytes + sum(m.size for m in self._constants)
-        vars(function).update(guess=checking(np.array(layouts, np.int64)), size=size)
+        function, size = checking([0]), self._code.nbytes + sum(m.size for m in self._constants)
+        vars(function).update(guess=checking(layouts), size=size)
         return function
 
 

@@ -163,24 +163,28 @@ def _convolve(
 ) -> None:
     """Blocks of tiles, by panels of output channels, by stretches of input channels."""
     (outputs, inputs), (there, back), per_sample = w.shape[:2], transforms, _tiles_per_sample(window)
-    total, panels = len(x) * per_sample, list(blocks(slice(0, outputs), _PANEL, LANES))
+    total = len(x) * per_sample
     at_once = _tiles_at_once(inputs if outputs > _PANEL else min(inputs, _STRETCH), min(outputs, _PANEL))
     # Transformed kernels are four times the size: large ones, or ones read once, are made as they are needed.
-    streamed = inputs * outputs > _STREAMED_FROM or total <= at_once * plan.threads
-    by_panels = streamed and total < max(24 * plan.threads, outputs) and outputs >= 2 * LANES * plan.threads
+    large, few = inputs * outputs > _STREAMED_FROM, total <= at_once * plan.threads
+    streamed = large or (few and w.memory not in plan.fixed)
+    by_panels = (large or few) and total < max(24 * plan.threads, outputs) and outputs >= 2 * LANES * plan.threads
+    count = -(-outputs // (_PANEL * plan.threads)) * plan.threads
+    panels = list(blocks(slice(0, outputs), -(-outputs // count) if by_panels else _PANEL, LANES))
     at_once, kernels = (48, []) if streamed else (at_once, _transformed_kernels(plan, w, panels))
     most = min(total, at_once * 3 // 2 + 8)
 
-    def block(task: Task, x: Buffer, y: Buffer, tiles: slice, panels: list[slice]) -> None:
+    def block(task: Task, x: Buffer, y: Buffer, tiles: slice, numbers: range) -> None:
         def transformed(stretch: slice, capacity: int) -> Buffer:
             points = _points(task, "inputs", (most, capacity), rows, stretch.stop - stretch.start)
             _transform_maps(task, there, window, x[:, stretch], tiles, points)
             return points
 
         rows, whole = tiles.stop - tiles.start, slice(0, inputs)
-        shared = transformed(whole, inputs) if len(panels) > 1 else None
+        shared = transformed(whole, inputs) if len(numbers) > 1 else None
         stretches = [whole] if kernels and shared else list(blocks(whole, 48 if streamed else _STRETCH, LANES))
-        for number, panel in enumerate(panels):
+        for number in numbers:
+            panel = panels[number]
             width = panel.stop - panel.start
             products = _points(task, "products", (most, min(outputs, _PANEL)), rows, width)
             for stretch in stretches:
@@ -197,9 +201,9 @@ def _convolve(
 
     @plan.step(_cycles(total, outputs, inputs), reads, (y,), by_sample, -(-at_once // per_sample))
     def _(task: Task, x: Buffer = x, y: Buffer = y) -> None:
-        own_tiles, own_panels = task.part(len(x) * per_sample, per_sample if back == SPREAD else 1), panels
+        own_tiles, own_panels = task.part(len(x) * per_sample, per_sample if back == SPREAD else 1), range(len(panels))
         if by_panels:
-            own_tiles, own_panels = slice(0, total), list(blocks(task.part(outputs, LANES), _PANEL, LANES))
+            own_tiles, own_panels = slice(0, total), own_panels[task.part(len(panels))]
         for tiles in blocks(own_tiles, at_once * 3 // 2, 8):
             block(task, x, y, tiles, own_panels)
 

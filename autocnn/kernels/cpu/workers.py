@@ -14,7 +14,7 @@ _python = ctypes.PyDLL(None)
 _python.PyThread_allocate_lock.restype = ctypes.c_void_p
 _boxes = np.zeros((MOST_THREADS, driver.BOX), np.int64)
 keep_forever(_boxes)
-POOL = ctypes.c_void_p(_boxes.ctypes.data)
+POOL = _boxes.ctypes.data
 _starting = threading.Lock()
 running = 1  # threads, the caller among them
 

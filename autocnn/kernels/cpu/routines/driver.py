@@ -116,8 +116,12 @@ def _laid_out_as(layouts: Ints, arrays: Ints) -> bool:
 
 @routine
 def run() -> Any:
-    def loop(program: Ints, pool: Ints, layouts: Ints, arrays: Ints) -> int:
-        """`arrays` is a Python tuple of ndarrays: the workspace, the inputs and the outputs."""
+    def loop(entry: Ints, arrays: Ints) -> int:
+        """`entry` has the addresses of the program and the pool, then the layouts to check.
+
+        `arrays` is a Python tuple of ndarrays: the workspace, the inputs and the outputs.
+        """
+        program, pool, layouts = _pointer(entry[0]), _pointer(entry[1]), _pointer(_address(entry) + 16)
         if not _laid_out_as(layouts, arrays):
             return MISMATCH
         bases = _base_space()

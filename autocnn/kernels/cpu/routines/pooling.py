@@ -65,7 +65,7 @@ def max_pool_scatter(rows: int, columns: int, clipped: bool, ragged: bool, overl
 
 @routine
 def pooled_weight_grad(size: int) -> Any:
-    """A kernel's gradient behind a 2 x 2 max pool: each channel reads x under its own winner, so 3 of 4 zeros cost nothing.
+    """A kernel's gradient behind a 2 x 2 max pool: each channel reads x under its own winner alone.
 
     `corners` has the offset in x of each pooled pixel. dw is (rows, columns, inputs, outputs).
     """

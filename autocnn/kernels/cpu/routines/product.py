@@ -181,14 +181,14 @@ def enqueue() -> Any:
 
 @routine
 def dots() -> Any:
-    """c[i] = a · b[i], for a `b` that is contiguous along the sum and would not repay being transposed."""
+    """c[i] = bias[i] + a · b[i], for a `b` that is contiguous along the sum and would not repay being transposed."""
 
-    def loop(c: Floats, count: int, a: Floats, b: Floats, b_row: int, depth: int) -> None:
+    def loop(c: Floats, bias: Floats, count: int, a: Floats, b: Floats, b_row: int, depth: int) -> None:
         whole = depth - depth % LANES
         for i in range(count):
             total = load(a, whole, depth - whole) * load(b, i * b_row + whole, depth - whole)
             for k in range(0, whole, LANES):
                 total += load(a, k, LANES) * load(b, i * b_row + k, LANES)
-            c[i] = lane_sum(total)
+            c[i] = bias[i] + lane_sum(total)
 
     return loop

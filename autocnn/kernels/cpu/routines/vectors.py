@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
 import numba
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
