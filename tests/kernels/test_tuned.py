@@ -259,3 +259,9 @@ def test_one_window_covers_an_axis(extent, stride):
 def test_batch_norm_far_from_zero():
     x, ones = rng.standard_normal((512, 16, 28, 28), np.float32) + 100, np.ones(16, np.float32)
     check("batch_norm", 2, 1e-5, x, ones, ones - 1)
+
+
+@examples
+@given(st.data(), pairs(5, 16), pairs(1, 5), pairs(0, 3), st.sampled_from([32, 70]), st.integers(1, 8))
+def test_many_channels_into_few(data, extent, size, padding, inputs, outputs):
+    check_convolution(data.draw, slide(extent, size, 1, padding, 1), 1, data.draw(st.integers(1, 9)), inputs, outputs)

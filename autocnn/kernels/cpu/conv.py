@@ -93,8 +93,17 @@ def _regrouped(maps: Buffer, channels: int) -> Buffer:
     return maps.transpose(CHANNELS_LAST).reshape(len(maps), maps.shape[2], -1, channels).transpose((0, 3, 1, 2))
 
 
+def _narrows(window: Window, groups: int, outputs: int, inputs: int) -> bool:
+    """Whether so many channels lead to so few that the lanes fill better with the convolution seen in reverse."""
+    reversible = groups == 1 and window.stride == window.dilation == (1, 1) and min(window.reversed.padding) >= 0
+    return reversible and window.size[1] > 1 and outputs <= LANES // 2 and inputs >= 2 * LANES
+
+
 def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
     w, bias = dense(plan, w, KERNEL_ORDER, False), None if bias is None else dense(plan, bias)
+    if _narrows(window, groups, len(w), w.shape[1]):
+        scattered = dense(plan, w.transpose((1, 0, 2, 3))[..., ::-1, ::-1], (2, 0, 3, 1), False)
+        return _backward(plan, window.reversed, 1, x, scattered, False, ZERO if bias is None else bias[:, None, None])
     if groups == 1 and winograd.pays(window, len(x), len(w), w.shape[1]):
         return winograd.correlate(plan, window, channels_last(plan, x), w, bias)
     if groups == 1 and (cut := stacking(window, len(x), len(w), w.shape[1])):
@@ -110,16 +119,18 @@ def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: 
     return _regrouped(_forward(plan, wide, 1, x, kernels, bias, False), len(w))
 
 
-def _backward(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, lanewise: bool) -> Buffer:
+def _backward(
+    plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer, lanewise: bool, start: Buffer = ZERO
+) -> Buffer:
     """Each output adds its share to the window that it read, a row of it at a time so that tasks never meet."""
     if lanewise and depthwise.takes(window):
         return depthwise.slide(plan, window, dy, w, None, True)
     dy = channels_last(plan, dy)
     channels, (rows, columns) = groups * w.shape[1], window.size
     dx = Buffer.new((len(dy), channels, *window.padded), CHANNELS_LAST)
-    tiled = window.tiles_input
+    tiled = window.tiles_input and start is ZERO
     if not tiled:
-        assign(plan, dx, ZERO)
+        assign(plan, dx, start)
     joined = groups == 1 and window.dilation[1] == 1 and not lanewise  # the taps of a row are adjacent in dx
     work = cycles(dy.size // len(w), 4 if lanewise else len(w), channels // (1 if lanewise else groups) * columns)
 
@@ -181,6 +192,8 @@ def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: B
     dw = Buffer.new((dy.shape[1], x.shape[1] // groups, *window.size), KERNEL_ORDER)
     if _is_depthwise(groups, x.shape[1], len(dw)) and depthwise.takes(window):
         return depthwise.weight_grad(plan, window, x, dy)
+    if _narrows(window, groups, len(dw), x.shape[1]):
+        return _rotated(plan, conv2d_weight_grad(plan, window.reversed, 1, dy, x), 1)
     if groups == 1 and winograd.pays(window, len(x), len(dw), dw.shape[1]):
         return winograd.weight_grad(plan, window, channels_last(plan, x), dy)
     if groups == 1 and (cut := stacking(window, len(x), len(dw), dw.shape[1])):

@@ -142,7 +142,8 @@ class Plan:
             # Samples are already in the cache of the thread that had them last, so sharing them pays sooner.
             samples, work = _samples(group[0]), sum(step.work for step in group)
             tasks = self._tasks(work * (8 if samples >= 4 * self.threads else 1))
-            if samples >= tasks and -(-samples // tasks) * tasks <= 1.15 * samples:
+            unevenness = 1.15 if samples > 8 else 1  # a few samples are large ones, which gain little from a sweep
+            if samples >= tasks and -(-samples // tasks) * tasks <= unevenness * samples:
                 sliced = {buffer.memory for step in group for buffer in step.by_sample if _holds_samples(buffer)}
                 stages.append(_sweep(group, tasks, {m for m in sliced if users[m] == 1 and m not in kept}))
             else:

@@ -85,6 +85,6 @@ def stacking(window: Window, samples: int, outputs: int, inputs: int, backward: 
     pieces = max(stride, 2)
     small = -(-size // pieces)
     cut = Stacking(window, pieces, small, small if stride == 1 else 1)
-    copying = pieces**2 * (samples * prod(cut.small.input) * max(inputs / 3, 6) + 2 * outputs * inputs * small**2)
+    copying = pieces**2 * (samples * prod(cut.small.input) * max(inputs / 2, 6) + 2 * outputs * inputs * small**2)
     fast = winograd.cost(cut.small, samples, outputs, inputs * pieces**2, backward)
-    return cut if fast + copying < worth else None
+    return cut if 1.1 * fast + copying < worth else None

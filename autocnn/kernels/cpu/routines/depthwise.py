@@ -10,7 +10,7 @@ from typing import Any
 from numba import types
 
 from .jit import Floats, Ints, routine
-from .vectors import I64, LANES, emit_load, instruction, load, registers, splat, store
+from .vectors import I64, LANES, emit_load, instruction, load, prefetch, registers, splat, store
 
 FORWARD, BACKWARD, WEIGHTS = range(3)
 _TILE = 8
@@ -57,14 +57,21 @@ def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
         sums, factors = registers(), registers()
         for line in range(first, end):
             sample, p = line // out_height, line % out_height
+            # The kernel's rows from `i0` on, `gap` apart, meet the source's from `y0` on.
+            i0, gap = ((p + top) % down, down) if backward else (0, 1)
+            y0, count = (p + top) // down if backward else p * down - top, (rows - i0 + gap - 1) // gap
+            coming = (sample * height + y0 + (1 if backward else rows)) * width * channels  # what the next line reads
             for q in range(-(left % stride) if backward else 0, out_width, _TILE):
                 column = (q + left) // stride if backward else q * stride - left
                 for c in range(0, channels, LANES):
                     lanes = channels - c if ragged else LANES
                     for t in range(_TILE):
                         sums[t] = load(bias, c, lanes)
-                    for i in range((p + top) % down if backward else 0, rows, down if backward and down > 0 else 1):
-                        y = (p + top - i) // down if backward else p * down - top + i
+                        prefetch(target, ((line + 1) * out_width + q + t) * channels + c)
+                    for u in range(_TILE // stride if backward else _TILE * stride):
+                        prefetch(source, coming + (column + u) * channels + c)
+                    for n in range(count):
+                        i, y = i0 + n * gap, y0 - n if backward else y0 + n
                         if 0 <= y < height:
                             for j in range(taps):
                                 factors[j] = load(w, (i * taps + j) * channels + c, lanes)
@@ -92,18 +99,16 @@ def depthwise_weight_grad(taps: int, stride: int, ragged: bool) -> Any:
             for i in range(rows):
                 y = line % out_height * down - top + i
                 for c in range(0, channels if 0 <= y < height else 0, LANES):
-                    lanes, at = (
-                        channels - c if ragged else LANES,
-                        (line // out_height * height + y) * width * channels + c,
-                    )
+                    lanes = channels - c if ragged else LANES
+                    at = (line // out_height * height + y) * width * channels + c
                     for j in range(2 * taps):
                         sums[j] = splat(0.0)
                     for q in range(0, out_width, _TILE):
                         for t in range(_TILE):
-                            inside = q + t < out_width
-                            grads[t] = (
-                                load(dy, (line * out_width + q + t) * channels + c, lanes) if inside else splat(0.0)
-                            )
+                            pixel = (line * out_width + q + t) * channels + c
+                            grads[t] = load(dy, pixel, lanes) if q + t < out_width else splat(0.0)
+                            prefetch(dy, pixel + out_width * channels)
+                            prefetch(x, at + (down * width + (q + t) * stride) * channels)
                         row(sums, grads, x, zeros, at, q * stride - left, width, channels, lanes)
                     for j in range(taps):
                         to = (i * taps + j) * channels + c
