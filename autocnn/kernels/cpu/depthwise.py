@@ -12,8 +12,6 @@ from .products import summed_over_tasks
 from .routines import depthwise as routines
 from .routines.vectors import LANES
 
-_ZEROS = Buffer.holding(np.zeros(LANES))
-
 
 def takes(window: Window) -> bool:
     return window.dilation == (1, 1) and window.stride[1] <= 2 and window.stride[1] <= window.size[1] <= 7
@@ -38,9 +36,7 @@ def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | 
     @plan.step(_work(window, source), (w, bias), (target,), (target, source))
     def _(task: Task, target: Buffer, source: Buffer) -> None:
         rows = task.part(len(target) * target.shape[2])
-        task.call(
-            routines.depthwise(*variant), target, source, w, bias, _ZEROS, geometry, channels, rows.start, rows.stop
-        )
+        task.call(routines.depthwise(*variant), target, source, w, bias, geometry, channels, rows.start, rows.stop)
 
     return target
 
@@ -54,7 +50,7 @@ def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
     def step(task: Task, x: Buffer, dy: Buffer) -> None:
         rows = task.part(len(dy) * dy.shape[2])
         routine = routines.depthwise_weight_grad(window.size[1], window.stride[1], channels % LANES > 0)
-        task.call(routine, partial(task), not task.first, x, dy, _ZEROS, geometry, channels, rows.start, rows.stop)
+        task.call(routine, partial(task), not task.first, x, dy, geometry, channels, rows.start, rows.stop)
 
     finish(step)
     return dw

@@ -28,17 +28,16 @@ def _row_of_products(direction: int, taps: int, stride: int) -> Any:
             elif (t - j) % stride == 0:
                 terms.setdefault((t - j) // stride, []).append((t, j))
 
-    @instruction(types.void, *[None] * 4, *[types.int64] * 5)
-    def row(builder: Any, sums: Any, factors: Any, source: Any, zeros: Any,
+    @instruction(types.void, *[None] * 3, *[types.int64] * 5)
+    def row(builder: Any, sums: Any, factors: Any, source: Any,
             at: Any, column: Any, width: Any, step: Any, lanes: Any) -> None:  # fmt: skip
+        start = builder.gep(source, [builder.add(at, builder.mul(column, step))])
         for u, pairs in sorted(terms.items()):
-            position = builder.add(column, I64(u))
-            pointer = builder.gep(source, [builder.add(at, builder.mul(position, step))])
-            pointer = builder.select(builder.icmp_unsigned("<", position, width), pointer, zeros)
-            value = emit_load(builder, pointer, I64(0), lanes)
-            for total, factor in ((builder.gep(sums, [I64(s)]), builder.gep(factors, [I64(f)])) for s, f in pairs):
-                term = builder.fmul(value, builder.load(factor), flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+            with builder.if_then(builder.icmp_unsigned("<", builder.add(column, I64(u)), width), likely=True):
+                value = emit_load(builder, start, builder.mul(I64(u), step), lanes)
+                for total, factor in ((builder.gep(sums, [I64(s)]), builder.gep(factors, [I64(f)])) for s, f in pairs):
+                    term = builder.fmul(value, builder.load(factor), flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
 
     return row
 
@@ -48,7 +47,7 @@ def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
     """Rows `first` to `end` of the target, counted through the batch. `w` is (rows, taps, channels)."""
     row, backward = _row_of_products(direction, taps, stride), direction == BACKWARD
 
-    def loop(target: Floats, source: Floats, w: Floats, bias: Floats, zeros: Floats, window: Ints, channels: int,
+    def loop(target: Floats, source: Floats, w: Floats, bias: Floats, window: Ints, channels: int,
              first: int, end: int) -> None:  # fmt: skip
         rows, down, top, left = window[0], window[2], window[4], window[5]
         height, width, out_height, out_width = window[8], window[9], window[10], window[11]
@@ -76,7 +75,7 @@ def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
                             for j in range(taps):
                                 factors[j] = load(w, (i * taps + j) * channels + c, lanes)
                             at = (sample * height + y) * width * channels + c
-                            row(sums, factors, source, zeros, at, column, width, channels, lanes)
+                            row(sums, factors, source, at, column, width, channels, lanes)
                     for t in range(_TILE):
                         if 0 <= q + t < out_width:
                             store(target, (line * out_width + q + t) * channels + c, sums[t], lanes)
@@ -88,7 +87,7 @@ def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
 def depthwise_weight_grad(taps: int, stride: int, ragged: bool) -> Any:
     row = _row_of_products(WEIGHTS, taps, stride)
 
-    def loop(dw: Floats, add: int, x: Floats, dy: Floats, zeros: Floats, window: Ints, channels: int,
+    def loop(dw: Floats, add: int, x: Floats, dy: Floats, window: Ints, channels: int,
              first: int, end: int) -> None:  # fmt: skip
         rows, down, top, left = window[0], window[2], window[4], window[5]
         height, width, out_height, out_width = window[8], window[9], window[10], window[11]
@@ -107,9 +106,11 @@ def depthwise_weight_grad(taps: int, stride: int, ragged: bool) -> Any:
                         for t in range(_TILE):
                             pixel = (line * out_width + q + t) * channels + c
                             grads[t] = load(dy, pixel, lanes) if q + t < out_width else splat(0.0)
-                            prefetch(dy, pixel + out_width * channels)
-                            prefetch(x, at + (down * width + (q + t) * stride) * channels)
-                        row(sums, grads, x, zeros, at, q * stride - left, width, channels, lanes)
+                            if i == 0:
+                                prefetch(dy, pixel + out_width * channels)
+                            elif i == rows - 1:
+                                prefetch(x, at + (down * width + (q + t) * stride) * channels)
+                        row(sums, grads, x, at, q * stride - left, width, channels, lanes)
                     for j in range(taps):
                         to = (i * taps + j) * channels + c
                         store(dw, to, load(dw, to, lanes) + (sums[j] + sums[taps + j]), lanes)
