@@ -180,9 +180,10 @@ def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Bu
             return winograd.correlate(plan, cut.small, dy, w)
         w = _rotated(plan, cut.stack(plan, w, True), 1)
         return cut.unstack(plan, winograd.input_grad(plan, cut.small, dy, w), False)
-    keeps_size = min(window.reversed.padding) >= 0 and prod(window.input) <= 1.3 * prod(window.output)
-    if groups > 1 and window.stride == (1, 1) and keeps_size and not (lanewise and depthwise.takes(window)):
-        return conv2d(plan, window.reversed, groups, dy, _rotated(plan, w, groups))  # narrow groups scatter slowly
+    keeps_size = min(window.reversed.padding) >= 0 and prod(window.input) <= 1.5 * prod(window.output)
+    scatters_slowly = (groups > 1 or window.dilation[1] > 1) and not (lanewise and depthwise.takes(window))
+    if scatters_slowly and window.stride == (1, 1) and keeps_size:
+        return conv2d(plan, window.reversed, groups, dy, _rotated(plan, w, groups))
     w = dense(plan, w, KERNEL_ORDER if lanewise else (2, 0, 3, 1), False)
     return _backward(plan, window, groups, dy, w, lanewise)
 
