@@ -10,11 +10,16 @@ from .layout import channels_last, dense
 from .plan import Plan, Task
 from .products import summed_over_tasks
 from .routines import depthwise as routines
-from .routines.vectors import LANES
+from .routines.vectors import LANES, REGISTERS
 
 
 def takes(window: Window) -> bool:
     return window.dilation == (1, 1) and window.stride[1] <= 2 and window.stride[1] <= window.size[1] <= 7
+
+
+def _variant(window: Window, tiled: Buffer) -> tuple[int, int, int, bool]:
+    tile = min((8, 14) if REGISTERS == 32 else (8,), key=lambda size: -(-tiled.shape[3] // size) * (size + 3))
+    return window.size[1], window.stride[1], tile, tiled.shape[1] % LANES > 0
 
 
 def _work(window: Window, maps: Buffer) -> float:
@@ -26,12 +31,8 @@ def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | 
     source, w, channels = channels_last(plan, source), dense(plan, w, KERNEL_ORDER, False), len(w)
     target = Buffer.new((len(source), channels, *(window.input if backward else window.output)), CHANNELS_LAST)
     geometry, bias = Buffer.holding(window, np.int64), Buffer.holding(np.zeros(channels)) if bias is None else bias
-    variant = (
-        routines.BACKWARD if backward else routines.FORWARD,
-        window.size[1],
-        window.stride[1],
-        channels % LANES > 0,
-    )
+    direction = routines.BACKWARD if backward else routines.FORWARD
+    variant = direction, *_variant(window, target)
 
     @plan.step(_work(window, source), (w, bias), (target,), (target, source))
     def _(task: Task, target: Buffer, source: Buffer) -> None:
@@ -49,7 +50,7 @@ def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
     @plan.step(_work(window, x), (), (dw,), (channels_last(plan, x), dy))
     def step(task: Task, x: Buffer, dy: Buffer) -> None:
         rows = task.part(len(dy) * dy.shape[2])
-        routine = routines.depthwise_weight_grad(window.size[1], window.stride[1], channels % LANES > 0)
+        routine = routines.depthwise_weight_grad(*_variant(window, dy))
         task.call(routine, partial(task), not task.first, x, dy, geometry, channels, rows.start, rows.stop)
 
     finish(step)

@@ -13,13 +13,12 @@ from .jit import Floats, Ints, routine
 from .vectors import I64, LANES, emit_load, instruction, load, prefetch, registers, splat, store
 
 FORWARD, BACKWARD, WEIGHTS = range(3)
-_TILE = 8
 
 
-def _row_of_products(direction: int, taps: int, stride: int) -> Any:
+def _row_of_products(direction: int, taps: int, stride: int, tile: int) -> Any:
     """sums[...] += source[column + u] * factors[...] for the pairs of one tile; outside the map the source is zero."""
     terms: dict[int, list[tuple[int, int]]] = {}  # by u: which sum, and which factor
-    for t in range(_TILE):
+    for t in range(tile):
         for j in range(taps):
             if direction == FORWARD:
                 terms.setdefault(t * stride + j, []).append((t, j))
@@ -43,9 +42,9 @@ def _row_of_products(direction: int, taps: int, stride: int) -> Any:
 
 
 @routine
-def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
+def depthwise(direction: int, taps: int, stride: int, tile: int, ragged: bool) -> Any:
     """Rows `first` to `end` of the target, counted through the batch. `w` is (rows, taps, channels)."""
-    row, backward = _row_of_products(direction, taps, stride), direction == BACKWARD
+    row, backward = _row_of_products(direction, taps, stride, tile), direction == BACKWARD
 
     def loop(target: Floats, source: Floats, w: Floats, bias: Floats, window: Ints, channels: int,
              first: int, end: int) -> None:  # fmt: skip
@@ -60,14 +59,14 @@ def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
             i0, gap = ((p + top) % down, down) if backward else (0, 1)
             y0, count = (p + top) // down if backward else p * down - top, (rows - i0 + gap - 1) // gap
             coming = (sample * height + y0 + (1 if backward else rows)) * width * channels  # what the next line reads
-            for q in range(-(left % stride) if backward else 0, out_width, _TILE):
+            for q in range(-(left % stride) if backward else 0, out_width, tile):
                 column = (q + left) // stride if backward else q * stride - left
                 for c in range(0, channels, LANES):
                     lanes = channels - c if ragged else LANES
-                    for t in range(_TILE):
+                    for t in range(tile):
                         sums[t] = load(bias, c, lanes)
                         prefetch(target, ((line + 1) * out_width + q + t) * channels + c)
-                    for u in range(_TILE // stride if backward else _TILE * stride):
+                    for u in range(tile // stride if backward else tile * stride):
                         prefetch(source, coming + (column + u) * channels + c)
                     for n in range(count):
                         i, y = i0 + n * gap, y0 - n if backward else y0 + n
@@ -76,7 +75,7 @@ def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
                                 factors[j] = load(w, (i * taps + j) * channels + c, lanes)
                             at = (sample * height + y) * width * channels + c
                             row(sums, factors, source, at, column, width, channels, lanes)
-                    for t in range(_TILE):
+                    for t in range(tile):
                         if 0 <= q + t < out_width:
                             store(target, (line * out_width + q + t) * channels + c, sums[t], lanes)
 
@@ -84,8 +83,8 @@ def depthwise(direction: int, taps: int, stride: int, ragged: bool) -> Any:
 
 
 @routine
-def depthwise_weight_grad(taps: int, stride: int, ragged: bool) -> Any:
-    row = _row_of_products(WEIGHTS, taps, stride)
+def depthwise_weight_grad(taps: int, stride: int, tile: int, ragged: bool) -> Any:
+    row = _row_of_products(WEIGHTS, taps, stride, tile)
 
     def loop(dw: Floats, add: int, x: Floats, dy: Floats, window: Ints, channels: int,
              first: int, end: int) -> None:  # fmt: skip
@@ -102,8 +101,8 @@ def depthwise_weight_grad(taps: int, stride: int, ragged: bool) -> Any:
                     at = (line // out_height * height + y) * width * channels + c
                     for j in range(2 * taps):
                         sums[j] = splat(0.0)
-                    for q in range(0, out_width, _TILE):
-                        for t in range(_TILE):
+                    for q in range(0, out_width, tile):
+                        for t in range(tile):
                             pixel = (line * out_width + q + t) * channels + c
                             grads[t] = load(dy, pixel, lanes) if q + t < out_width else splat(0.0)
                             if i == 0:
