@@ -45,7 +45,16 @@ def measure(name, rounds, clock):
     model = workloads.model(name, ac.nn)
     model = ac.nn.Sequential(ac.nn.Flatten(), model) if name == "dense" else model
     optimizer = ac.optim.SGD(model.parameters(), lr=workloads.RATE)
-    ac.fit(model, data, optimizer, epochs=rounds + 1, batch_size=batch, on_epoch=between_epochs, progress=False)
+    ac.fit(
+        model,
+        data,
+        optimizer,
+        epochs=rounds + 1,
+        batch_size=batch,
+        on_epoch=between_epochs,
+        progress=False,
+        compile=True,
+    )
     return (median(times[1:]) / STEPS[name] for times in (bare, epochs))
 
 

@@ -12,7 +12,7 @@ from autocnn.kernels.geometry import slide
 
 examples = settings(max_examples=60, deadline=None, derandomize=True, phases=[Phase.generate])
 rng = np.random.default_rng(0)
-threads = st.sampled_from([1, 2, 3])
+threads = st.sampled_from([1, 2, 2, 3, 32])
 channels = st.sampled_from([1, 3, 6, 16, 20, 32, 50, 64, 130])
 
 
@@ -265,3 +265,8 @@ def test_batch_norm_far_from_zero():
 @given(st.data(), pairs(5, 16), pairs(1, 5), pairs(0, 3), st.sampled_from([32, 70]), st.integers(1, 8))
 def test_many_channels_into_few(data, extent, size, padding, inputs, outputs):
     check_convolution(data.draw, slide(extent, size, 1, padding, 1), 1, data.draw(st.integers(1, 9)), inputs, outputs)
+
+
+def test_more_threads_than_tiles():
+    x, dy = (rng.standard_normal((1, maps, 12, 12), np.float32) for maps in (32, 128))
+    check("conv2d_weight_grad", 16, slide((12, 12), 3, 1, 1, 1), 1, x, dy)

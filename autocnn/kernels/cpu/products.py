@@ -23,7 +23,7 @@ def offsets(shape: Shape, strides: Shape) -> Buffer:
     table = np.zeros(1, np.int64)
     for size, stride in zip(shape, strides):
         table = np.add.outer(table, np.arange(size) * stride).ravel()
-    return Buffer.holding(np.pad(table, (0, product.MOST_ROWS), "edge"), np.int64)[: len(table)]
+    return Buffer.holding(np.pad(table, (0, product.MOST_ROWS)), np.int64)[: len(table)]
 
 
 def tile_rows(vectors: int) -> int:
