@@ -14,6 +14,12 @@ examples = settings(max_examples=60, deadline=None, derandomize=True, phases=[Ph
 rng = np.random.default_rng(0)
 threads = st.sampled_from([1, 2, 2, 3, 32])
 channels = st.sampled_from([1, 3, 6, 16, 20, 32, 50, 64, 130])
+LONG_SUMS = {"conv2d_weight_grad", "pooled_weight_grad", "total", "batch_norm_grad"}
+
+
+@pytest.fixture(autouse=True)
+def _same_values_in_any_order():
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -49,7 +55,10 @@ def check(name, count, *arguments):
     expected, results = getattr(reference, name)(*wide), tuned(name, count, *arguments)
     for got, want in zip(results, expected if isinstance(expected, tuple) else [expected], strict=True):
         assert got.shape == np.shape(want)
-        assert np.linalg.norm(got.astype(float) - want) <= 1e-5 * max(np.linalg.norm(want), 1), name
+        # A few long sums may all cancel by chance. Their terms are of size 1, which gives the size to expect.
+        terms = max(np.size(x) for x in arguments if isinstance(x, np.ndarray))
+        expected_size = np.sqrt(terms) if name in LONG_SUMS and got.size < 16 else 1
+        assert np.linalg.norm(got.astype(float) - want) <= 1e-5 * max(np.linalg.norm(want), expected_size), name
     return results
 
 
