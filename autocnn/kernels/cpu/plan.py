@@ -141,7 +141,7 @@ class Plan:
         for group in groups:
             # Samples are already in the cache of the thread that had them last, so sharing them pays sooner.
             samples, work = _samples(group[0]), sum(step.work for step in group)
-            tasks = self._tasks(work * (8 if samples >= 4 * self.threads else 1))
+            tasks = self._tasks(work * (8 if samples >= 4 * self.threads else 3))
             unevenness = 1.15 if samples > 8 else 1  # a few samples are large ones, which gain little from a sweep
             if samples >= tasks and -(-samples // tasks) * tasks <= unevenness * samples:
                 sliced = {buffer.memory for step in group for buffer in step.by_sample if _holds_samples(buffer)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..types import Shape
 from .buffers import Buffer, Unsupported
-from .layout import dense
+from .layout import assign, dense
 from .plan import CACHE, Plan, Step, Task, blocks
 from .routines import pointwise, product
 from .routines.vectors import LANES, REGISTERS
@@ -99,6 +99,8 @@ def _panels(columns: slice, widest: int) -> list[slice]:
 def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
     """(first row, rows, rows per tile): full tiles, and a smaller tile for the rest where that is quicker."""
     height, full = rows.stop - rows.start, tile_rows(vectors) if vectors <= WIDEST else 1
+    if height in (9, 10) and full > 5:  # as a 3 x 3 block of tiles has
+        return [(rows.start, height, 5)]
     rest = height % full
     small = 1 if height == 1 else 4
     if rest == 0 or rest > small or small >= full or height > 16 * full or (vectors == 1 and height > 1):
@@ -158,6 +160,10 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
                 )
 
         return
+    if b.memory in plan.fixed and columns % LANES:  # rows of whole vectors load twice as fast
+        aligned = Buffer.new((depth, -(-columns // LANES) * LANES))[:, :columns]
+        assign(plan, aligned, b, False)
+        b = aligned
     b = b if b.strides[1] == 1 else dense(plan, b, by_sample=False)
     rows_are_samples = a.strides[0] > a.strides[1]
     by_sample = (a, c) if rows_are_samples and (b.size <= CACHE // 16 or rows >= columns) else ()

@@ -84,6 +84,7 @@ class Program:
         """
         run, threads, needed, makers = _driver(), self._threads, self._workspace, self._outputs
         make_all = pool.reusing(makers) if reuse else lambda: tuple(map(call, makers))
+        make_all = (lambda: (makers[0](),)) if len(makers) == 1 else make_all
         make, workspace = make_all if several else makers[0], pool.workspace
 
         def checking(layouts: list[int]) -> Callable[..., Any]:
