@@ -1,6 +1,7 @@
 """Each plot holds the numbers that it claims to."""
 
 import pickle
+from os.path import isfile
 
 import numpy as np
 import pytest
@@ -106,7 +107,8 @@ def test_kernels_of_a_learned_combination():
 
 @pytest.mark.filterwarnings("error::UserWarning")  # which matplotlib gives for a missing glyph
 def test_names_are_drawn_in_an_installed_font_that_covers_them():
-    name = "ℊ" + "权重" * any("CJK" in font.name for font in fontManager.ttflist)  # matplotlib ships a font with ℊ
+    installed = [font.name for font in fontManager.ttflist if isfile(font.fname)]  # the cached list may be stale
+    name = "ℊ" + "权重" * any("CJK" in family for family in installed)  # matplotlib ships a font with ℊ
     model, x = nn.Sequential({name: nn.Conv2d(1, 1, 1)}), ac.ones(1, 1, 2, 2)
     flow = ac.viz.plot_gradient_flow(model(x).sum(), model)
     for figure in flow, ac.viz.plot_feature_maps(model, x), ac.viz.plot_kernels(model):
