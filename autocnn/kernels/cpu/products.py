@@ -68,7 +68,7 @@ def contract(
         a, a_rows = _ZEROS.view(a.shape, (0,) * a.ndim), offsets((len(a_rows),), (0,))
     steps = len(c), a.strides[0], b.strides[0], c.strides[0], 0 if bias is None else bias.strides[0]
     for band in blocks(rows, max(768, CACHE // 8 // (c.shape[-1] + min(deep, 256))), 24):
-        for panel in _panels(columns, widest):
+        for panel in blocks(columns, widest * LANES, LANES):
             width = panel.stop - panel.start
             vectors = -(-width // LANES)
             depth_block = -(-deep // -(-deep // (product.BLOCK // (vectors * LANES))))
@@ -90,10 +90,6 @@ def contract(
                     *(width, *steps, task.queue),
                 )
                 task.idle_steps += len(c) * -(-height // tile) * deep
-
-
-def _panels(columns: slice, widest: int) -> list[slice]:
-    return list(blocks(columns, widest * LANES, LANES))
 
 
 def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import types
 
 from .jit import MOST_ARGUMENTS, Ints, routine
-from .vectors import I64, helper, instruction, stack
+from .vectors import I64, address_of, helper, instruction, stack
 
 STAGES, FIRST_STAGE, ARRAYS = range(3)  # a program's header
 ABSOLUTE, FAILURE, WORKSPACE = range(3)  # bases; those of the other arrays follow
@@ -35,7 +35,6 @@ _DATA, _RANK, _SHAPE, _STRIDES, _, _DTYPE = range(
 
 _int, _ints = types.int64, types.CPointer(types.int64)
 _pointer = instruction(_ints, _int)(lambda builder, address: builder.inttoptr(address, I64.as_pointer()))
-_address = instruction(_int, None)(lambda builder, pointer: builder.ptrtoint(pointer, I64))
 _peek = instruction(_int, None)(lambda builder, pointer: builder.load_atomic(pointer, "acquire", 8))
 _swap = instruction(_int, None, _int)(lambda builder, pointer, new: builder.atomic_rmw("xchg", pointer, new, "acq_rel"))
 
@@ -121,12 +120,12 @@ def run() -> Any:
 
         `arrays` is a Python tuple of ndarrays: the workspace, the inputs and the outputs.
         """
-        program, pool, layouts = _pointer(entry[0]), _pointer(entry[1]), _pointer(_address(entry) + 16)
+        program, pool, layouts = _pointer(entry[0]), _pointer(entry[1]), _pointer(address_of(entry) + 16)
         if not _laid_out_as(layouts, arrays):
             return MISMATCH
         bases = _base_space()
-        failure = _pointer(_address(bases) + 8 * (MOST_ARRAYS + WORKSPACE))
-        bases[ABSOLUTE], bases[FAILURE], failure[0] = 0, _address(failure), 0
+        failure = _pointer(address_of(bases) + 8 * (MOST_ARRAYS + WORKSPACE))
+        bases[ABSOLUTE], bases[FAILURE], failure[0] = 0, address_of(failure), 0
         for n in range(program[ARRAYS]):
             bases[WORKSPACE + n] = _pointer(arrays[_ITEMS + n])[_DATA]
         stage = program[FIRST_STAGE]
@@ -135,16 +134,16 @@ def run() -> Any:
             helped = tasks > 1 and _swap_if(pool, 0, 1)  # another Python thread may have the workers
             helpers = min(tasks - 1, pool[WORKERS]) if helped else 0
             for n in range(1, helpers + 1):
-                box = _pointer(_address(pool) + 8 * BOX * n)
-                box[TASK], box[BASES] = _address(program) + 8 * program[stage + 2 + n], _address(bases)
+                box = _pointer(address_of(pool) + 8 * BOX * n)
+                box[TASK], box[BASES] = address_of(program) + 8 * program[stage + 2 + n], address_of(bases)
                 if _swap(box, POSTED) == ASLEEP:
                     _call_c(box[RELEASE], box[LOCK], 0)
             for n in range(tasks):
-                box = _pointer(_address(pool) + 8 * BOX * n)
+                box = _pointer(address_of(pool) + 8 * BOX * n)
                 if n == 0 or n > helpers or (_peek(box) == POSTED and _swap_if(box, POSTED, IDLE)):
-                    _run_task(_pointer(_address(program) + 8 * program[stage + 2 + n]), bases)
+                    _run_task(_pointer(address_of(program) + 8 * program[stage + 2 + n]), bases)
             for n in range(1, helpers + 1):
-                while not _leaves(_pointer(_address(pool) + 8 * BOX * n), TAKEN):
+                while not _leaves(_pointer(address_of(pool) + 8 * BOX * n), TAKEN):
                     pass
             if helped:
                 _swap(pool, 0)

@@ -20,6 +20,7 @@ from .vectors import (
     I64,
     LANES,
     VECTOR,
+    address_of,
     broadcast,
     call,
     emit_load,
@@ -39,7 +40,6 @@ BLOCK = 8192  # entries of `b` that stay in the first-level cache while the rows
 PACE, CURRENT, STRETCHES = range(3)
 
 _packing_space, _table_space = stack(types.float32, BLOCK + LANES), stack(types.int64, BLOCK // LANES)
-_address = instruction(types.int64, None)(lambda builder, pointer: builder.ptrtoint(pointer, I64))
 _shifted, _shifted_floats = (
     instruction(types.CPointer(kind), None, types.int64)(lambda builder, pointer, n: builder.gep(pointer, [n]))
     for kind in (types.int64, types.float32)
@@ -137,7 +137,7 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
              bias: Floats, mode: int, height: int, depth: int, depth_block: int, columns: int,
              groups: int, a_group: int, b_group: int, c_group: int, bias_group: int, queue: Ints) -> None:  # fmt: skip
         packed, packed_depths = _packing_space(), _table_space()
-        packed = _shifted_floats(packed, -_address(packed) // 4 % LANES)  # an aligned stack would cost a register
+        packed = _shifted_floats(packed, -address_of(packed) // 4 % LANES)  # an aligned stack would cost a register
         pace, at = queue[PACE], queue[CURRENT]
         ahead, remaining = queue[at], queue[at + 1]
         for g in range(groups):
@@ -155,7 +155,7 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
                 for row in range(0, height, rows):
                     tile(a, a_rows, _shifted(a_depths, k), right, right_depths, c, c_rows, bias, g * a_group, right_at,
                          g * c_group, bias_at, row, height - row, end - k, columns, mode & ADD or k,
-                         ahead if pace else _address(packed), pace)  # fmt: skip
+                         ahead if pace else address_of(packed), pace)  # fmt: skip
                     if pace:
                         ahead, remaining = ahead + pace * (end - k), remaining - pace * (end - k)
                         if remaining <= 0:

@@ -148,6 +148,7 @@ splat = instruction(vector, vector)(lambda builder, value: value)
 select = instruction(vector, mask, vector, vector)(lambda builder, chosen, a, b: builder.select(chosen, a, b))
 first_lanes = instruction(mask, types.int64)(_first_lanes)
 sqrt = instruction(vector, vector)(lambda builder, x: call(builder, f"sqrt.v{LANES}f32", VECTOR, x))
+address_of = instruction(types.int64, None)(lambda builder, pointer: builder.ptrtoint(pointer, I64))
 real = instruction(types.float64, types.int64)(lambda builder, bits: builder.bitcast(bits, ir.DoubleType()))
 
 
