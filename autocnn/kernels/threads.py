@@ -3,8 +3,17 @@
 import os
 from operator import index
 
-_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-count = _cores
+from .. import system
+
+
+def _default() -> int:
+    """One for each usable core, and no more than a job script asks for with OMP_NUM_THREADS."""
+    cores = system.usable_cores()
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()  # a list is for nested loops
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
+
+
+count = _default()
 
 
 def get_num_threads() -> int:
