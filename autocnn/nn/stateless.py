@@ -1,7 +1,7 @@
 """Layers without weights: a function together with its settings."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
 from ..autograd import Tensor, as_tensor
 from ..ops.activation import check_probability
@@ -9,14 +9,13 @@ from ..ops.shape import flatten
 from . import functional as F
 from .module import Module
 
+T = TypeVar("T")
+
 
 @dataclass_transform(eq_default=False)
-class _Settings(Module):
-    """A layer whose annotated fields are its constructor's arguments."""
-
-    def __init_subclass__(cls) -> None:
-        if cls.__module__ == __name__ and "__annotations__" in vars(cls):
-            dataclass(cls, eq=False, repr=False)
+def settings(cls: type[T]) -> type[T]:
+    """Make a layer's annotated fields the arguments of its constructor."""
+    return dataclass(eq=False, repr=False)(cls)
 
 
 class Identity(Module):
@@ -27,7 +26,8 @@ class Identity(Module):
         return as_tensor(x)
 
 
-class Flatten(_Settings):
+@settings
+class Flatten(Module):
     start_dim: int = 1
     end_dim: int = -1
 
@@ -45,14 +45,16 @@ class Sigmoid(Module):
         return F.sigmoid(x)
 
 
-class ReLU(_Settings):
+@settings
+class ReLU(Module):
     inplace: bool = False  # accepted, here and below; the input is never changed
 
     def forward(self, x: Any) -> Tensor:
         return F.relu(x)
 
 
-class LeakyReLU(_Settings):
+@settings
+class LeakyReLU(Module):
     negative_slope: float = 0.01
     inplace: bool = False
 
@@ -60,21 +62,24 @@ class LeakyReLU(_Settings):
         return F.leaky_relu(x, self.negative_slope)
 
 
-class Softmax(_Settings):
+@settings
+class Softmax(Module):
     dim: int | None = None
 
     def forward(self, x: Any) -> Tensor:
         return F.softmax(x, self.dim)
 
 
-class LogSoftmax(_Settings):
+@settings
+class LogSoftmax(Module):
     dim: int | None = None
 
     def forward(self, x: Any) -> Tensor:
         return F.log_softmax(x, self.dim)
 
 
-class Dropout(_Settings):
+@settings
+class Dropout(Module):
     p: float = 0.5
     inplace: bool = False
 
@@ -85,7 +90,8 @@ class Dropout(_Settings):
         return F.dropout(x, self.p, self.training)
 
 
-class Dropout2d(_Settings):
+@settings
+class Dropout2d(Module):
     p: float = 0.5
     inplace: bool = False
 
@@ -96,7 +102,8 @@ class Dropout2d(_Settings):
         return F.dropout2d(x, self.p, self.training)
 
 
-class MaxPool2d(_Settings):
+@settings
+class MaxPool2d(Module):
     kernel_size: Any
     stride: Any = None
     padding: Any = 0
@@ -108,7 +115,8 @@ class MaxPool2d(_Settings):
         return F.max_pool2d(x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
 
 
-class AvgPool2d(_Settings):
+@settings
+class AvgPool2d(Module):
     kernel_size: Any
     stride: Any = None
     padding: Any = 0
@@ -128,14 +136,16 @@ class AvgPool2d(_Settings):
         )
 
 
-class AdaptiveAvgPool2d(_Settings):
+@settings
+class AdaptiveAvgPool2d(Module):
     output_size: Any
 
     def forward(self, x: Any) -> Tensor:
         return F.adaptive_avg_pool2d(x, self.output_size)
 
 
-class ConstantPad2d(_Settings):
+@settings
+class ConstantPad2d(Module):
     padding: Any
     value: float = 0.0
     _mode = "constant"
