@@ -7,6 +7,9 @@ A program is an array of int64:
 
 Each worker has a mailbox. The caller posts a task to each, runs its own, and takes back any that is still
 waiting: so a worker that is asleep or has lost its core delays nothing, and who runs a task changes no result.
+
+Arm may reorder plain reads and writes. So a task and its results change hands only through a mailbox's state,
+which is always written by `_swap` or `_swap_if` (release) and read by them or by `_peek` (acquire).
 """
 
 from __future__ import annotations
@@ -28,10 +31,10 @@ STATE, TASK, BASES, LOCK, ACQUIRE, RELEASE, YIELD = range(7)
 IDLE, POSTED, TAKEN, ASLEEP = range(4)
 _SPINS, _YIELDS = 2000, 1500  # about 1 ms awake after a task, offering the core every microsecond
 DONE, REFUSED, MISMATCH = range(3)  # how a run ends
-_ITEMS = tuple.__basicsize__ // 8  # where a tuple's items begin
-_DATA, _RANK, _SHAPE, _STRIDES, _, _DTYPE = range(
-    object.__basicsize__ // 8, object.__basicsize__ // 8 + 6
-)  # NumPy's ABI
+# Where the driver looks inside Python's objects, in 64-bit words. proof.py checks them before they are used.
+_HEADER = object.__basicsize__ // 8
+TUPLE_ITEMS = tuple.__basicsize__ // 8
+DATA, RANK, SHAPE, STRIDES, _BASE, DTYPE = range(_HEADER, _HEADER + 6)  # of an ndarray
 
 _int, _ints = types.int64, types.CPointer(types.int64)
 _pointer = instruction(_ints, _int)(lambda builder, address: builder.inttoptr(address, I64.as_pointer()))
@@ -102,11 +105,11 @@ def _laid_out_as(layouts: Ints, arrays: Ints) -> bool:
     """`layouts` has a number of inputs, then for each the address of its dtype, its rank, shape and strides."""
     at = 1
     for n in range(layouts[0]):
-        array, rank = _pointer(arrays[_ITEMS + 1 + n]), layouts[at + 1]
-        if array[_DTYPE] != layouts[at] or array[_RANK] & 0xFFFFFFFF != rank:
+        array, rank = _pointer(arrays[TUPLE_ITEMS + 1 + n]), layouts[at + 1]
+        if array[DTYPE] != layouts[at] or array[RANK] & 0xFFFFFFFF != rank:
             return False
         for axis in range(rank):
-            size, stride = _pointer(array[_SHAPE])[axis], _pointer(array[_STRIDES])[axis]
+            size, stride = _pointer(array[SHAPE])[axis], _pointer(array[STRIDES])[axis]
             if size != layouts[at + 2 + axis] or stride != layouts[at + 2 + rank + axis]:
                 return False
         at += 2 + 2 * rank
@@ -127,12 +130,12 @@ def run() -> Any:
         failure = _pointer(address_of(bases) + 8 * (MOST_ARRAYS + WORKSPACE))
         bases[ABSOLUTE], bases[FAILURE], failure[0] = 0, address_of(failure), 0
         for n in range(program[ARRAYS]):
-            bases[WORKSPACE + n] = _pointer(arrays[_ITEMS + n])[_DATA]
+            bases[WORKSPACE + n] = _pointer(arrays[TUPLE_ITEMS + n])[DATA]
         stage = program[FIRST_STAGE]
         for _ in range(program[STAGES]):
             tasks = program[stage + 1]
             helped = tasks > 1 and _swap_if(pool, 0, 1)  # another Python thread may have the workers
-            helpers = min(tasks - 1, pool[WORKERS]) if helped else 0
+            helpers = min(tasks - 1, _peek(_pointer(address_of(pool) + 8 * WORKERS))) if helped else 0
             for n in range(1, helpers + 1):
                 box = _pointer(address_of(pool) + 8 * BOX * n)
                 box[TASK], box[BASES] = address_of(program) + 8 * program[stage + 2 + n], address_of(bases)

@@ -13,17 +13,23 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import llvmlite
 import numba
+import numpy as np
 import platformdirs
 from llvmlite import binding
 from numba import types
 
+from ... import native
+from ..buffers import Unsupported
 from . import vectors
 
-# A routine's parameters are all 64 bits wide, so one calling sequence serves every routine.
+# A routine's parameters are all 64-bit integers or pointers, so one calling sequence serves every routine. A float
+# would travel in another register, and Apple's convention packs narrower values more tightly on the stack.
 Floats: TypeAlias = Any
 Doubles: TypeAlias = Any
 Ints: TypeAlias = Any
@@ -34,27 +40,58 @@ _POINTERS = {"Floats": types.float32, "Doubles": types.float64, "Ints": types.in
 _POINTERS |= {"Int32s": types.int32, "Bytes": types.uint8}
 MOST_ARGUMENTS = 19
 _ENTRY = "routine"
+_CODE_OPTIONS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT"  # of numba.config
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 binding.initialize_native_asmparser()
 
 
 def routine(make: Callable[..., Any]) -> Callable[..., int]:
-    """Decorate a function that returns a loop, specialised on its arguments. Calls then give the loop's address."""
+    """Decorate a function that returns a loop, specialised on its arguments. Calls then give the loop's address.
+
+    A loop that does not compile raises Unsupported, which leaves its work to the reference kernels.
+    """
 
     @cache
+    def attempt(*variant: Any) -> int | Exception:
+        try:
+            return _load(_object_code(make, variant))
+        except Exception as error:
+            return error
+
     def address(*variant: Any) -> int:
-        sources = (_digest(path) for path in (inspect.getfile(make), vectors.__file__, __file__))
-        identity = (make.__name__, variant, *sources, numba.__version__, vectors.CPU, vectors.FEATURES, sys.platform)
-        path = _cache_folder() / f"{make.__name__}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.o"
-        code = _read(path)
-        if code is None:
-            _announce()
-            code = _compile(make(*variant))
-            _write(path, code)
-        return _load(code)
+        result = attempt(*variant)
+        if isinstance(result, Exception):
+            raise Unsupported(native.did_not_compile(make.__name__, result))
+        return result
 
     return address
+
+
+def _object_code(make: Callable[..., Any], variant: tuple[Any, ...]) -> bytes:
+    path = cache_file(f"{make.__name__}.o", inspect.getfile(make), variant)
+    code = read(path)
+    if code is None:
+        _announce()
+        code = _compile(make(*variant))
+        write(path, code)
+    return code
+
+
+def cache_file(name: str, source: str, variant: tuple[Any, ...]) -> Path:
+    """Where to keep what was made from this source file. Any other compiler, Python or CPU gets another path."""
+    sources = [_digest(path) for path in (source, vectors.__file__, __file__)]
+    identity = repr((name, variant, sources, _toolchain()))
+    folder = Path(vectors.config.CACHE_DIR or platformdirs.user_cache_dir(), "autocnn", "kernels")
+    return folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}-{name}"
+
+
+@cache
+def _toolchain() -> tuple[Any, ...]:
+    python_abi = sys.implementation.cache_tag, EXTENSION_SUFFIXES[0]
+    versions = numba.__version__, llvmlite.__version__, binding.llvm_version_info, np.__version__
+    options = [getattr(vectors.config, name, None) for name in _CODE_OPTIONS]
+    return python_abi, versions, options, binding.get_process_triple(), vectors.CPU, vectors.FEATURES
 
 
 @cache
@@ -62,11 +99,8 @@ def _digest(path: str) -> bytes:
     return hashlib.sha256(Path(path).read_bytes()).digest()
 
 
-def _cache_folder() -> Path:
-    return Path(vectors.config.CACHE_DIR or platformdirs.user_cache_dir(), "autocnn", "kernels")
-
-
-def _read(path: Path) -> bytes | None:
+def read(path: Path) -> bytes | None:
+    """What `write` kept, unless it is missing or damaged."""
     with suppress(OSError):
         stored = path.read_bytes()
         if stored[:32] == hashlib.sha256(stored[32:]).digest():
@@ -74,7 +108,7 @@ def _read(path: Path) -> bytes | None:
     return None
 
 
-def _write(path: Path, code: bytes) -> None:
+def write(path: Path, code: bytes) -> None:
     with suppress(OSError):  # with nowhere to write, each process compiles for itself
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
@@ -88,13 +122,18 @@ def _announce() -> None:
 
 
 def _machine() -> Any:
+    """Numba's own settings. They use 64-bit addresses, since code, constants and libm may lie gigabytes apart."""
     target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(vectors.CPU, vectors.FEATURES, opt=3, reloc="pic", codemodel="small", jit=True)
+    reloc = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(
+        vectors.CPU, vectors.FEATURES, opt=3, reloc=reloc, codemodel="jitdefault", jit=True
+    )
 
 
 def _compile(loop: Callable[..., Any]) -> bytes:
     names = [parameter.annotation for parameter in inspect.signature(loop).parameters.values()]
-    assert len(names) <= MOST_ARGUMENTS
+    if len(names) > MOST_ARGUMENTS:
+        raise TypeError(f"{loop.__qualname__} has more than {MOST_ARGUMENTS} parameters")
     kinds = [types.CPointer(_POINTERS[name]) if name in _POINTERS else types.int64 for name in names]
     result = types.void if inspect.signature(loop).return_annotation == "None" else types.int64
     compiled = numba.cfunc(result(*kinds), error_model="numpy", _nrt=False)(loop)  # type: ignore[call-arg]
@@ -109,7 +148,8 @@ def _compile(loop: Callable[..., Any]) -> bytes:
     passes.add_global_dead_code_eliminate_pass()
     passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
     needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
-    assert not needed, f"{loop.__qualname__} calls {needed}, which a later process may lack"
+    if needed:
+        raise RuntimeError(f"{loop.__qualname__} calls {needed}, which a later process may lack")
     return machine.emit_object(module)
 
 
@@ -118,7 +158,10 @@ def _load(code: bytes) -> int:
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
     keep_forever(engine)
-    return engine.get_function_address(_ENTRY)
+    address = engine.get_function_address(_ENTRY)
+    if not address:
+        raise RuntimeError("LLVM did not load the machine code")
+    return address
 
 
 def keep_forever(thing: object) -> None:

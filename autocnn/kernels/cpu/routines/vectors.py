@@ -17,7 +17,8 @@ CPU = binding.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAM
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _enabled = FEATURES.split(",")
 LANES = 16 if "+avx512f" in _enabled else 8 if "+avx" in _enabled else 4
-REGISTERS = 32 if LANES == 16 or "+neon" in _enabled else 16
+_ON_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))  # LLVM lists no features for Apple's CPUs
+REGISTERS = 32 if LANES == 16 or _ON_ARM else 16
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 VECTOR, MASK = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
