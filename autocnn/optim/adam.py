@@ -13,6 +13,8 @@ _RULE = AdamStep(), ("exp_avg", "exp_avg_sq", "step")
 class Adam(FirstOrder):
     """Steps scaled by running moments of the gradient. Weight decay is added to the gradient."""
 
+    _decoupled = False
+
     def __init__(
         self,
         params: Iterable[Any],
@@ -20,20 +22,27 @@ class Adam(FirstOrder):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
+        **switches: Any,
     ) -> None:
         if len(betas) != 2:
             raise ValueError(f"betas must be two numbers in [0, 1), not {betas}")
-        super().__init__(params, {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay})
+        defaults = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, defaults, **switches)
 
     def _rule(self, group: Group) -> tuple[Op, tuple[str, ...]]:
         return _RULE
 
     def _settings(self, group: Group) -> tuple[float, ...]:
-        return group["lr"], *group["betas"], group["eps"], group["weight_decay"], 0
+        # PyTorch's Adam becomes AdamW when it loads the state of one.
+        decoupled = self._decoupled or group.get("decoupled_weight_decay")
+        decays = (0, group["weight_decay"]) if decoupled else (group["weight_decay"], 0)
+        return group["lr"], *group["betas"], group["eps"], *decays
 
 
 class AdamW(Adam):
     """Adam whose weight decay shrinks the weights directly."""
+
+    _decoupled = True
 
     def __init__(
         self,
@@ -42,8 +51,6 @@ class AdamW(Adam):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
+        **switches: Any,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay)
-
-    def _settings(self, group: Group) -> tuple[float, ...]:
-        return group["lr"], *group["betas"], group["eps"], 0, group["weight_decay"]
+        super().__init__(params, lr, betas, eps, weight_decay, **switches)

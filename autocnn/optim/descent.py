@@ -25,15 +25,18 @@ class SGD(FirstOrder):
         nesterov: bool = False,
         *,
         sampling: str = "shuffle",
+        **switches: Any,
     ) -> None:
-        if dampening:
-            raise ValueError("dampening is not supported; scale lr by 1 - dampening instead")
         if nesterov and not momentum:
             raise ValueError("nesterov=True needs a momentum above 0")
         if sampling not in ("shuffle", "sequential", "replacement"):
             raise ValueError(f'sampling must be "shuffle", "sequential" or "replacement", not {sampling!r}')
         self.sampling = sampling
-        super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "nesterov": nesterov})
+        defaults = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "nesterov": nesterov}
+        super().__init__(params, defaults, dampening=dampening, **switches)
+
+    def add_param_group(self, group: Group) -> None:
+        super().add_param_group({"dampening": 0, **group})  # PyTorch needs this key when it loads our state
 
     def _rule(self, group: Group) -> tuple[Op, tuple[str, ...]]:
         return _WITH_MOMENTUM if group["momentum"] else _PLAIN

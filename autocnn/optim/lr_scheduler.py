@@ -1,12 +1,14 @@
 """Schedules for the learning rate, with PyTorch's names, arguments and values."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 from ..autograd import state
 from ..ops.creation import Live
+from . import absent
 from .optimizer import Group, Optimizer
 
 
@@ -17,6 +19,7 @@ class LRScheduler:
     """
 
     interval = "epoch"  # when `fit` steps it: after each "epoch" or each "step"
+    _is_initial = False  # true during the first step, which the constructor makes
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer, self.last_epoch = _with_rate(optimizer), last_epoch
@@ -25,15 +28,23 @@ class LRScheduler:
                 raise KeyError("last_epoch continues a schedule: load the optimiser's state, with 'initial_lr', first")
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
-        self._advance()
+        self._is_initial = True
+        self.step()
+        del self._is_initial
 
     def _rate(self, t: int, lr: float, base: float) -> float:
         """The rate after `t` steps, from the one before and the initial one."""
         raise NotImplementedError
 
+    def _resumed_rate(self, t: int, lr: float, base: float) -> float:
+        """The first rate of a schedule that is made with `last_epoch`. The loaded optimiser has already reached it."""
+        return lr
+
     def get_lr(self) -> list[float]:
         groups = self.optimizer.param_groups
-        return [self._rate(self.last_epoch, group["lr"], base) for group, base in zip(groups, self.base_lrs)]
+        self.base_lrs += [group.setdefault("initial_lr", group["lr"]) for group in groups[len(self.base_lrs) :]]
+        rate = self._resumed_rate if self._is_initial and self.last_epoch else self._rate
+        return [rate(self.last_epoch, group["lr"], base) for group, base in zip(groups, self.base_lrs)]
 
     def get_last_lr(self) -> list[float]:
         if state.observer:  # a replay would go on with these numbers
@@ -49,27 +60,37 @@ class LRScheduler:
 
     def _advance(self) -> int:
         self.last_epoch += 1
-        for group, lr in zip(self.optimizer.param_groups, self.get_lr()):
-            group["lr"] = lr
+        self._set_rates(self.get_lr())
         return self.last_epoch
 
+    def _set_rates(self, rates: Sequence[float]) -> None:
+        groups = self.optimizer.param_groups
+        if len(rates) != len(groups):
+            raise ValueError(f"the schedule has {len(rates)} rates, but the optimiser has {len(groups)} groups")
+        for group, lr in zip(groups, rates):
+            group["lr"] = lr
+
+    def _rewind(self) -> None:
+        """Go back to before the first step, which a `SequentialLR` makes when this schedule's turn comes."""
+        self.last_epoch = -1
+
+    def _saved_attributes(self) -> list[str]:
+        return [name for name in vars(self) if name not in ("optimizer", "lr_lambdas", "_schedulers")]
+
     def state_dict(self) -> dict[str, Any]:
-        """The position and the settings. The current rate is in the optimiser's state."""
-        kept = {name: value for name, value in vars(self).items() if name not in ("optimizer", "lr_lambdas")}
-        inner = (
-            {"_schedulers": [each.state_dict() for each in kept.pop("_schedulers")]} if "_schedulers" in kept else {}
-        )
-        return deepcopy(kept) | inner
+        """The position, the settings and the rates reached."""
+        attributes = {name: deepcopy(getattr(self, name)) for name in self._saved_attributes()}
+        return attributes | {"_last_lr": self.get_last_lr()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        if missing := self.state_dict().keys() - state_dict.keys():
+        """Continue from a snapshot, whether the optimiser's state is loaded before this or after it."""
+        names = self._saved_attributes()
+        if missing := set(names) - state_dict.keys():
             raise ValueError(f"the state is not of a {type(self).__name__}: it lacks {', '.join(sorted(missing))}")
-        for name in self.state_dict():
-            if name == "_schedulers":
-                for each, saved in zip(vars(self)[name], state_dict[name], strict=True):
-                    each.load_state_dict(saved)
-            else:
-                setattr(self, name, deepcopy(state_dict[name]))
+        # Making this schedule may have overwritten the rates of an optimiser that was loaded earlier.
+        self._set_rates(state_dict.get("_last_lr", self.get_last_lr()))
+        for name in names:
+            setattr(self, name, deepcopy(state_dict[name]))
 
 
 _LRScheduler = LRScheduler
@@ -113,39 +134,10 @@ class MultiplicativeLR(LambdaLR):
     """The last rate times `lr_lambda(t)`."""
 
     def get_lr(self) -> list[float]:
-        t = self.last_epoch
-        return [lr * factor(t) if t else lr for lr, factor in zip(self.get_last_lr(), self.lr_lambdas)]
-
-
-class StepLR(LRScheduler):
-    """Multiplies the rate by `gamma` every `step_size` steps."""
-
-    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
-        self.step_size, self.gamma = _positive("step_size", step_size), gamma
-        super().__init__(optimizer, last_epoch)
-
-    def _rate(self, t: int, lr: float, base: float) -> float:
-        return lr * self.gamma if t and t % self.step_size == 0 else lr
-
-
-class ExponentialLR(StepLR):
-    """Multiplies the rate by `gamma` at every step."""
-
-    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
-        super().__init__(optimizer, 1, gamma, last_epoch)
-
-
-class MultiStepLR(LRScheduler):
-    """Multiplies the rate by `gamma` at each of the `milestones`."""
-
-    def __init__(
-        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
-    ) -> None:
-        self.milestones, self.gamma = list(milestones), gamma
-        super().__init__(optimizer, last_epoch)
-
-    def _rate(self, t: int, lr: float, base: float) -> float:
-        return lr * self.gamma ** self.milestones.count(t)
+        rates = self.get_last_lr()
+        if self._is_initial or self.last_epoch == 0:
+            return rates
+        return [lr * factor(self.last_epoch) for lr, factor in zip(rates, self.lr_lambdas)]
 
 
 class _Scaled(LRScheduler):
@@ -158,7 +150,56 @@ class _Scaled(LRScheduler):
         return lr * self._factor(t) / before if before else lr
 
 
-class ConstantLR(_Scaled):
+class _Stairs(_Scaled):
+    """A rate that jumps at a few steps, and stays level between them."""
+
+    def _resumed_rate(self, t: int, lr: float, base: float) -> float:
+        """An optimiser may have been saved just before a jump or just after it. Either way it must jump once."""
+        return lr if math.isclose(lr, base * self._factor(t)) else self._rate(t, lr, base)
+
+
+class StepLR(_Stairs):
+    """Multiplies the rate by `gamma` every `step_size` steps."""
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+        self.step_size, self.gamma = _positive("step_size", step_size), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, t: int) -> float:
+        return self.gamma ** (t // self.step_size)
+
+    def _rate(self, t: int, lr: float, base: float) -> float:
+        return lr * self.gamma if t and t % self.step_size == 0 else lr
+
+
+class ExponentialLR(LRScheduler):
+    """Multiplies the rate by `gamma` at every step."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _rate(self, t: int, lr: float, base: float) -> float:
+        return lr * self.gamma if t else lr
+
+
+class MultiStepLR(_Stairs):
+    """Multiplies the rate by `gamma` at each of the `milestones`."""
+
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.milestones, self.gamma = Counter(milestones), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, t: int) -> float:
+        return self.gamma ** sum(step <= t for step in Counter(self.milestones).elements())
+
+    def _rate(self, t: int, lr: float, base: float) -> float:
+        return lr * self.gamma ** Counter(self.milestones)[t]  # a file gives back a plain list or dict
+
+
+class ConstantLR(_Stairs):
     """Holds the rate at `factor` times its value for the first `total_iters` steps."""
 
     def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
@@ -232,6 +273,8 @@ class CosineAnnealingWarmRestarts(LRScheduler):
             t, period = t - period, period * self.T_mult
         return _half_cosine(base, self.eta_min, t % period / period)
 
+    _resumed_rate = _rate
+
 
 class OneCycleLR(LRScheduler):
     """Smith's one cycle: the rate rises to `max_lr` and falls to almost nothing, while the momentum does the reverse.
@@ -275,12 +318,14 @@ class OneCycleLR(LRScheduler):
         # The corners of the curve: a step, with the group's keys for the rate and the momentum there.
         peak = pct_start * total_steps - 1
         self.corners = [(0.0, "initial_lr", "max_momentum"), (peak, "max_lr", "base_momentum")]
-        self.corners += [(2 * peak, "initial_lr", "max_momentum")] * three_phase
-        self.corners += [(total_steps - 1.0, "min_lr", "max_momentum")]
-        for group, *values in zip(optimizer.param_groups, *columns) if last_epoch == -1 else ():
-            group.update(zip(given, values))
-            group["initial_lr"] = group["max_lr"] / div_factor
-            group["min_lr"] = group["initial_lr"] / final_div_factor
+        if three_phase:
+            self.corners.append((2 * peak, "initial_lr", "max_momentum"))
+        self.corners.append((total_steps - 1.0, "min_lr", "max_momentum"))
+        if last_epoch == -1:
+            for group, *values in zip(optimizer.param_groups, *columns):
+                group.update(zip(given, values))
+                group["initial_lr"] = group["max_lr"] / div_factor
+                group["min_lr"] = group["initial_lr"] / final_div_factor
         super().__init__(optimizer, last_epoch)
 
     def _advance(self) -> int:
@@ -300,6 +345,19 @@ class OneCycleLR(LRScheduler):
             if self.cycle_momentum:
                 _set_momentum(group, group[start[2]] * (1 - fraction) + group[end[2]] * fraction)
         return t
+
+    def state_dict(self) -> dict[str, Any]:
+        momenta = [_momentum(group) for group in self.optimizer.param_groups if self.cycle_momentum]
+        return super().state_dict() | {"_last_momentum": momenta}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for group, momentum in zip(self.optimizer.param_groups, state_dict.get("_last_momentum", ())):
+            _set_momentum(group, momentum)
+
+
+def _momentum(group: Group) -> float:
+    return group["betas"][0] if "betas" in group else group["momentum"]
 
 
 def _set_momentum(group: Group, momentum: float) -> None:
@@ -325,24 +383,47 @@ class ChainedScheduler(LRScheduler):
             each._advance()
         return self.last_epoch
 
+    def _rewind(self) -> None:
+        super()._rewind()
+        for each in self._schedulers:
+            each._rewind()
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"_schedulers": [each.state_dict() for each in self._schedulers]}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        if len(state_dict.get("_schedulers", ())) != len(self._schedulers):
+            raise ValueError(f"the state is not of a {type(self).__name__} of {len(self._schedulers)} schedules")
+        for each, saved in zip(self._schedulers, state_dict["_schedulers"]):
+            each.load_state_dict(saved)
+        super().load_state_dict(state_dict)
+
 
 class SequentialLR(ChainedScheduler):
     """Several schedules in turn. At each of the `milestones` the next one starts from the initial rate."""
 
-    def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]) -> None:
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
+    ) -> None:
         super().__init__(schedulers, optimizer)
         if len(milestones) != len(schedulers) - 1:
             raise ValueError(
                 f"{len(schedulers)} schedules need {len(schedulers) - 1} milestones, not {len(milestones)}"
             )
-        self._milestones, self.last_epoch = [0, *milestones], -1
-        self._advance()
+        self._milestones, self.last_epoch = list(milestones), -1
+        while self.last_epoch <= last_epoch:
+            self._advance()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        if len(self._milestones) == len(self._schedulers):  # earlier files list step 0 as well
+            del self._milestones[0]
 
     def _advance(self) -> int:
         self.last_epoch += 1
-        current = self._schedulers[sum(start <= self.last_epoch for start in self._milestones) - 1]
-        if self.last_epoch in self._milestones:
-            current.last_epoch = -1
+        current = self._schedulers[sum(start <= self.last_epoch for start in self._milestones)]
+        if self.last_epoch in (0, *self._milestones):
+            current._rewind()
             for group in self.optimizer.param_groups:
                 group["lr"] = group["initial_lr"]
         current._advance()
@@ -387,6 +468,11 @@ class ReduceLROnPlateau(LRScheduler):
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            for group, floor in zip(self.optimizer.param_groups, self.min_lrs):
+            for number, group in enumerate(self.optimizer.param_groups):
+                floor = self.min_lrs[min(number, len(self.min_lrs) - 1)]  # a group added later shares the last one
                 lower = max(group["lr"] * self.factor, floor)
                 group["lr"] = lower if group["lr"] - lower > self.eps else group["lr"]
+
+
+def __getattr__(name: str) -> None:
+    raise absent.missing(__name__, name, absent.SCHEDULES)

@@ -14,16 +14,20 @@ from ..ops.creation import Live
 
 Group = dict[str, Any]
 
+_NOT_NEGATIVE = "lr", "momentum", "weight_decay", "eps", "alpha", "lr_decay", "initial_accumulator_value", "ns_steps"
+_SPEED_SWITCHES = "foreach", "fused", "capturable"  # PyTorch's, which never change a result
+_UNSUPPORTED = {
+    "dampening": "scale lr by 1 - dampening instead",
+    "maximize": "negate the loss instead",
+    "amsgrad": "leave it out",
+    "differentiable": "write the update with ac.grad(..., create_graph=True) instead",
+}
 
-def _check_settings(group: Group) -> None:
-    for name in "lr", "momentum", "weight_decay", "eps":
-        if name in group and not 0 <= group[name] < np.inf:
-            raise ValueError(f"{name} must be a finite number of at least 0, not {group[name]}")
-    if not all(0 <= beta < 1 for beta in group.get("betas", ())):
-        raise ValueError(f"betas must be two numbers in [0, 1), not {group['betas']}")
-    for name in "dampening", "maximize", "amsgrad":  # PyTorch's, which must not be ignored
-        if group.get(name):
-            raise ValueError(f"{name}={group[name]} is not supported")
+
+def _refuse_unsupported(settings: Group) -> None:
+    for name, advice in _UNSUPPORTED.items():
+        if settings.get(name):
+            raise ValueError(f"{name}={settings[name]} is not supported; {advice}")
 
 
 class _Settings(Group):
@@ -40,7 +44,11 @@ class Optimizer:
     sampling = "shuffle"  # or "sequential", or "replacement"
     step: Callable[..., Any]
 
-    def __init__(self, params: Iterable[Any], defaults: Group) -> None:
+    def __init__(self, params: Iterable[Any], defaults: Group, **switches: Any) -> None:
+        """`switches` are the further keywords of PyTorch's optimisers. Those that change a result must be off."""
+        if unknown := switches.keys() - {*_SPEED_SWITCHES, *_UNSUPPORTED}:
+            raise TypeError(f"{type(self).__name__} has no setting {', '.join(sorted(unknown))}")
+        _refuse_unsupported(switches)
         if isinstance(params, Tensor | set) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
             raise TypeError("an optimiser takes a list of tensors or of groups, such as model.parameters()")
         self.defaults = defaults
@@ -61,8 +69,18 @@ class Optimizer:
         if shared := set(listed) & set(self.parameters()):
             raise ValueError(f"{shared.pop().describe()} is in two parameter groups")
         group = {**self.defaults, **group, "params": list(dict.fromkeys(listed))}
-        _check_settings(group)
+        self._check(group)
         self.param_groups.append(_Settings(group))
+
+    def _check(self, group: Group) -> None:
+        for name in _NOT_NEGATIVE:
+            if name in group and not 0 <= group[name] < np.inf:
+                raise ValueError(f"{name} must be a finite number of at least 0, not {group[name]}")
+        if not all(0 <= beta < 1 for beta in group.get("betas", ())):
+            raise ValueError(f"betas must be two numbers in [0, 1), not {group['betas']}")
+        if not 0 <= group.get("rho", 0) <= 1:
+            raise ValueError(f"rho must be between 0 and 1, not {group['rho']}")
+        _refuse_unsupported({name: value for name, value in group.items() if name not in self.defaults})
 
     def parameters(self) -> list[Tensor]:
         return [p for group in self.param_groups for p in group["params"]]
@@ -93,8 +111,8 @@ class Optimizer:
             raise ValueError(
                 f"the state is of another optimiser: groups of {sizes} with the settings {list(groups[0])}"
             )
-        for group in groups:
-            _check_settings(group)
+        for own, saved in zip(self.param_groups, groups):
+            self._check({**saved, "params": own["params"]})
         loaded: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         for number, saved in state_dict["state"].items():
             p = parameters[int(number)]

@@ -14,6 +14,13 @@ RULES = [
     ("Adam", {"lr": 0.1, "betas": (0.8, 0.9), "eps": 1e-3, "weight_decay": 0.1}),
     ("AdamW", {}),
     ("AdamW", {"lr": 0.1, "weight_decay": 0.5}),
+    ("RMSprop", {}),
+    ("RMSprop", {"alpha": 0.9, "eps": 1e-3, "weight_decay": 0.1, "momentum": 0.5, "centered": True}),
+    ("RMSprop", {"momentum": 0.9, "maximize": True, "foreach": False}),
+    ("Adagrad", {}),
+    ("Adagrad", {"lr": 0.1, "lr_decay": 0.1, "weight_decay": 0.1, "initial_accumulator_value": 2, "maximize": True}),
+    ("Adadelta", {}),
+    ("Adadelta", {"lr": 0.5, "rho": 0.5, "eps": 1e-3, "weight_decay": 0.1, "maximize": True}),
 ]
 
 
@@ -53,6 +60,62 @@ def test_a_state_dict_resumes_the_run(name, options, source):
         copy.assign(p.detach().numpy())
     resumed.load_state_dict(optimizer.state_dict())
     np.testing.assert_allclose(train(copies, resumed, range(3, 6)), train(parameters, optimizer, range(3, 6)), 1e-11)
+
+
+@pytest.mark.parametrize(("name", "options"), RULES)
+def test_pytorch_resumes_from_our_state_dict(name, options, torch):
+    parameters, optimizer = start(ac, name, options)
+    train(parameters, optimizer, range(3))
+    copies, resumed = start(torch, name, {})
+    for copy, p in zip(copies, parameters):
+        copy.data = torch.tensor(p.numpy())
+    saved = optimizer.state_dict()
+    saved["state"] = {n: {k: torch.tensor(t.numpy()) for k, t in kept.items()} for n, kept in saved["state"].items()}
+    resumed.load_state_dict(saved)
+    np.testing.assert_allclose(train(copies, resumed, range(3, 6)), train(parameters, optimizer, range(3, 6)), 1e-11)
+    assert {n: kept.keys() for n, kept in resumed.state_dict()["state"].items()} == {
+        n: kept.keys() for n, kept in saved["state"].items()
+    }
+
+
+@pytest.mark.parametrize("shape", [(24, 40), (40, 24), (32, 4, 3, 3)])
+@pytest.mark.parametrize(
+    "options", [{}, {"nesterov": False, "momentum": 0.5, "ns_steps": 3, "adjust_lr_fn": "match_rms_adamw"}]
+)
+def test_muon_is_pytorchs_on_the_flattened_kernel(shape, options, torch, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # PyTorch iterates with three digits
+    w, *grads = np.random.default_rng(0).standard_normal((5, *shape), np.float32)
+    ours, theirs = ac.tensor(w, requires_grad=True), torch.tensor(w.reshape(len(w), -1), requires_grad=True)
+    optimizers = optim.Muon([ours], lr=0.1, **options), torch.optim.Muon([theirs], lr=0.1, **options)
+    for grad in grads:
+        ours.grad, theirs.grad = grad, torch.tensor(grad.reshape(theirs.shape))
+        for optimizer in optimizers:
+            optimizer.step()
+    np.testing.assert_allclose(ours.numpy(), theirs.detach().numpy().reshape(shape), atol=1e-5, strict=True)
+    assert optimizers[0].defaults == optimizers[1].defaults
+    assert optimizers[0].state[ours].keys() == optimizers[1].state[theirs].keys()
+
+
+@pytest.mark.parametrize("kind", [optim.RMSprop, optim.Adagrad, optim.Adadelta, optim.Muon])
+def test_a_compiled_step_follows_a_changing_rate_and_keeps_the_order_in_memory(kind):
+    def trained(compile):
+        ac.manual_seed(0)
+        layer, x = nn.Conv2d(8, 8, 3, bias=False), ac.randn(2, 8, 5, 5)
+        optimizer, strides = kind(layer.parameters()), layer.weight._array.strides
+
+        @compile
+        def step(x):
+            optimizer.zero_grad()
+            layer(x).tanh().sum().backward()
+            optimizer.step()
+
+        for _ in range(6):
+            step(x)
+            optimizer.param_groups[0]["lr"] *= 0.5
+        assert layer.weight._array.strides == strides
+        return layer.weight.numpy()
+
+    np.testing.assert_allclose(trained(ac.compile), trained(lambda step: step), atol=1e-4)
 
 
 def test_a_state_dict_is_a_snapshot_and_a_wrong_one_changes_nothing():
@@ -126,6 +189,12 @@ def test_a_hand_written_update_trains_the_model(update):
         (lambda w: optim.SGD([{"params": w}, {"params": w}]), "two parameter groups"),
         (lambda w: optim.Adam([{"params": w, "betas": (0.9, 1)}]), "betas"),
         (lambda w: optim.MiniBatchGD([w], batch_size=0), "batch_size"),
+        (lambda w: optim.SGD([w], dampening=0.5), "scale lr"),
+        (lambda w: optim.Adam([w], maximize=True), "negate the loss"),
+        (lambda w: optim.RMSprop([w], betas=(0.9, 0.9)), "no setting betas"),
+        (lambda w: optim.Adadelta([w], rho=2), "rho"),
+        (lambda w: optim.Muon([w]), "the rest to AdamW"),
+        (lambda w: optim.Muon([ac.ones(2, 2)], adjust_lr_fn="other"), "adjust_lr_fn"),
     ],
 )
 def test_mistakes_are_explained(mistake, message):
@@ -153,3 +222,11 @@ def test_clipping_can_refuse_a_norm_that_is_not_finite():
     w.grad = [np.inf]
     with pytest.raises(RuntimeError, match="inf"):
         nn.utils.clip_grad_norm_(w, 1, error_if_nonfinite=True)
+
+
+def test_every_name_of_pytorchs_is_here_or_points_to_the_absences(torch):
+    for ours, theirs in (optim, torch.optim), (optim.lr_scheduler, torch.optim.lr_scheduler):
+        for name in theirs.__all__:
+            if not hasattr(ours, name):
+                with pytest.raises(AttributeError, match="; use .*from-pytorch.md"):
+                    getattr(ours, name)
