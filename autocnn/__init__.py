@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import allclose, bool, float32, float64, inf, int32, int64, nan, pi, uint8
 
-from . import nn, optim
+from . import nn, optim, spellings
 from .autograd import (
     BOTH,
     INPUTS,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, ClassVar
@@ -12,6 +11,7 @@ from ..kernels.types import Array
 from .hooks import Hook
 from .mode import state
 from .tensor import Tensor, as_tensor
+from .views import link_view
 
 NOTHING, INPUTS, OUTPUT, BOTH = range(4)  # what an op saves for its vjp
 _serials = count()
@@ -60,7 +60,7 @@ class Op:
         outputs = tuple(map(Tensor, result)) if type(result) is tuple else (Tensor(result),)
         output = outputs[0]
         if self.is_view:
-            output._base = weakref.ref(inputs[0]._origin())
+            link_view(self, inputs, output)
         if needs_grad and state.grad_enabled and self.differentiable and output._array.dtype.kind == "f":
             output._node, output._requires_grad = Node(self, inputs, outputs), True
         if observer:
@@ -72,7 +72,7 @@ class Node:
     """One call of an op. It points to the nodes before it, not to their tensors, so unsaved values die at once."""
 
     __slots__ = (
-        "__weakref__", "_hooks", "dtype", "extras", "inputs", "leaf_values", "needs", "op", "output", "retained",
+        "__weakref__", "_hooks", "dtype", "extras", "kept", "leaf_values", "needs", "op", "output", "retained",
         "scope", "serial", "shape", "sources",
     )  # fmt: skip
 
@@ -82,18 +82,33 @@ class Node:
         self.serial, self.scope = next(_serials), state.scope
         sources: list[Any] = []  # for each input its node or, if it has none, the tensor itself
         leaf_values: list[Array | None] = []  # what those tensors held at the time
-        needs, saves = [], op.saves
+        needs, saves, kept = [], op.saves, []
         for t in inputs:
             node = t._node
+            if t._view and (node or (t._view.parent and not t._requires_grad)):
+                t = t._twin()  # a view that only the graph holds must not count as alive
+            kept.append((t, t._array))
             sources.append(t if node is None else node)
             leaf_values.append(t._array if node is None else None)
             needs.append(t._requires_grad)
         self.sources, self.leaf_values, self.needs = sources, leaf_values, needs
-        self.inputs = inputs if saves & INPUTS else ()
+        self.kept = kept if saves & INPUTS else ()  # each saved input, with the array that it held
         self.output = array if saves & OUTPUT else None
         self.extras: tuple[Tensor, ...] | None = outputs[1:]  # None once the node is freed
         self._hooks: list[Hook] | None = None
         self.retained: Callable[[], Tensor | None] | None = None
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """The saved inputs as they were at the time, even if `y += 1` has changed one since."""
+        inputs = []
+        for (t, array), source in zip(self.kept, self.sources):
+            node = source if type(source) is Node else None
+            if t._array is not array or t._node is not node:
+                t = Tensor(array)
+                t._node, t._requires_grad = node, node is not None
+            inputs.append(t)
+        return tuple(inputs)
 
     def saved(self) -> tuple[Tensor, ...]:
         """The arguments of the op's vjp."""
@@ -102,10 +117,9 @@ class Node:
                 f"backward has already passed through this {self.op.name} and freed what it saved; "
                 "pass retain_graph=True the first time to go through it again"
             )
-        # A view of a leaf, such as w.T, stands for that leaf in whichever op saves it.
-        if self.inputs or self.op.is_view:
-            for t, value in zip(self.inputs or self.sources, self.leaf_values):
-                if value is not None and t._array is not value:
+        if self.kept or self.op.is_view:  # a view of a leaf, such as w.T, stands for it in whichever op saves the view
+            for t, value, needed in zip(self.sources, self.leaf_values, self.needs):
+                if needed and value is not None and t._array is not value:
                     raise RuntimeError(
                         f"{t.describe()} was changed after {self.op.name} saved it; "
                         "call backward before the optimiser step or assignment, or run the forward pass again"
@@ -117,4 +131,4 @@ class Node:
         return (*self.inputs, output, *self.extras)
 
     def free(self) -> None:
-        self.inputs, self.output, self.extras = (), None, None
+        self.kept, self.output, self.extras = (), None, None

@@ -18,12 +18,13 @@ from .mode import state
 
 if TYPE_CHECKING:
     from .op import Node
+    from .views import View
 
 
 class Tensor:
     """An array of numbers with a place in the graph. Make one with `ac.tensor`."""
 
-    __slots__ = ("__weakref__", "_array", "_base", "_grad", "_hooks", "_node", "_requires_grad", "name")
+    __slots__ = ("__weakref__", "_array", "_grad", "_hooks", "_node", "_requires_grad", "_view", "name")
 
     def __init__(self, array: Array) -> None:
         """Take over `array` without copying it."""
@@ -31,7 +32,7 @@ class Tensor:
         self._node: Node | None = None
         self._grad: Tensor | None = None
         self._hooks: list[Hook] | None = None
-        self._base: Callable[[], Tensor | None] | None = None  # weakly, the tensor that this is a view of
+        self._view: View | None = None
         self._requires_grad = False
         self.name: str | None = None
 
@@ -112,10 +113,16 @@ class Tensor:
         self._array = array
         return self
 
-    def _origin(self) -> Tensor:
-        """The live tensor that this is a view of, or else itself."""
-        base = self._base and self._base()
-        return self if base is None else base
+    def _become(self, other: Tensor) -> Tensor:
+        """Take the values of `other` and its place in the graph."""
+        self._array, self._node, self._requires_grad = other._array, other._node, other._requires_grad
+        return self
+
+    def _twin(self) -> Tensor:
+        """Another Tensor with the same values and node, which a later change of this one does not reach."""
+        twin = Tensor(self._array)._become(self)
+        twin.name = self.name
+        return twin
 
     def register_hook(self, function: Callable[[Tensor], Any]) -> Hook:
         """Call `function` on this tensor's complete gradient; what it returns, if anything, replaces that."""

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.indexing import Index, _fill
+from ..ops.indexing import Index, whole_key
 from .graph import ExportError, Graph, Value
 
 FAR = np.iinfo(np.int64).max
 
 
 def index_rule(g: Graph, op: Index, x: Value, *arrays: Any) -> Value:
-    key = [column for part in _fill(op.key, arrays) for column in _without_masks(g, part)]
+    key = [column for part in whole_key(op.key, arrays) for column in _without_masks(g, part)]
     # NumPy leaves the index arrays' axes in place if they are neighbours in the key as written, else puts them first.
     written = [place for place, part in enumerate(key) if isinstance(part, Value)]
     in_place = not written or written[-1] - written[0] == len(written) - 1

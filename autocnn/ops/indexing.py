@@ -1,5 +1,6 @@
 """NumPy's indexing. Arrays in a key are inputs of the op, so they are copied and a replay reads them afresh."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import index
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..autograd import INPUTS, Op, Tensor, as_tensor
+from ..autograd import INPUTS, NOTHING, Op, Tensor, as_tensor
 from ..kernels.types import Array, Kernels, Shape
+from .elementwise import where
 
 ARRAY = "array"  # stands in a key for the next index array
 
 
-def _fill(key: tuple[Any, ...], indices: tuple[Array, ...]) -> tuple[Any, ...]:
+def whole_key(key: tuple[Any, ...], indices: Sequence[Any]) -> tuple[Any, ...]:
+    """`key` with the index arrays back in their places."""
     remaining = iter(indices)
     return tuple(next(remaining) if part is ARRAY else part for part in key)
 
@@ -26,7 +29,7 @@ class Index(Op):
     saves, is_view = INPUTS, True
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
-        return x[_fill(self.key, indices)]
+        return x[whole_key(self.key, indices)]
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
         return IndexAdd(self.key, x.shape)(dy, *indices)
@@ -42,7 +45,7 @@ class IndexAdd(Op):
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
         result = np.zeros(self.shape, x.dtype)
         if indices:
-            np.add.at(result, _fill(self.key, indices), x)
+            np.add.at(result, whole_key(self.key, indices), x)
         else:
             result[self.key] = x
         return result
@@ -51,7 +54,40 @@ class IndexAdd(Op):
         return Index(self.key)(dy, *indices)
 
 
-def getitem(x: Tensor, key: Any) -> Tensor:
+@dataclass(frozen=True, slots=True)
+class Put(Op):
+    """x with new values in a slice, so the values get dy[key] and x gets the rest of dy."""
+
+    key: tuple[Any, ...]
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array, values: Array, *indices: Array) -> Array:
+        result = x.copy(order="K")
+        result[whole_key(self.key, indices)] = values
+        return result
+
+    def vjp(self, wanted: int, dy: Tensor, *saved: Tensor) -> Tensor:
+        return Index(self.key)(dy) if wanted else self(dy, as_tensor(0, dy.dtype))
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter(Put):
+    """x with new values at the indices, so the values get dy there. Of several values for one place, the last counts."""
+
+    saves = INPUTS
+
+    def vjp(self, wanted: int, dy: Tensor, *saved: Tensor) -> Tensor:
+        indices = saved[2:]
+        if wanted == 0:
+            return self(dy, as_tensor(0, dy.dtype), *indices)
+        picked = Index(self.key)(dy, *indices)
+        turns = as_tensor(np.arange(picked.size).reshape(picked.shape))
+        last_turns = self(as_tensor(np.zeros(dy.shape, turns.dtype)), turns, *indices)
+        return where(Index(self.key)(last_turns, *indices) == turns, picked, 0)
+
+
+def _split_key(key: Any) -> tuple[tuple[Any, ...], list[Tensor]]:
+    """A key's fixed parts, which are settings of an op, and its arrays, which are inputs."""
     parts, indices = [], []
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, Tensor | np.ndarray | list | tuple | range):
@@ -60,10 +96,25 @@ def getitem(x: Tensor, key: Any) -> Tensor:
         elif type(part) is slice and Tensor in (type(part.start), type(part.stop), type(part.step)):
             part = slice(*(None if bound is None else index(bound) for bound in (part.start, part.stop, part.step)))
         parts.append(part)
-    result = Index(tuple(parts))(x, *indices)
-    if indices and any(t.ndim for t in indices):
-        result._base = None  # a copy in NumPy and PyTorch too
-    return result
+    return tuple(parts), indices
+
+
+def getitem(x: Tensor, key: Any) -> Tensor:
+    parts, indices = _split_key(key)
+    result = Index(parts)(x, *indices)
+    is_copy = any(t.ndim or t.dtype == bool for t in indices)  # in NumPy and PyTorch too
+    return result._twin() if is_copy else result
+
+
+def put(x: Tensor, key: Any, values: Any) -> Tensor:
+    """What `x` would be after `x[key] = values`."""
+    parts, indices = _split_key(key)
+    values = as_tensor(values, x.dtype)
+    while values.ndim and values.shape[0] == 1:  # NumPy lets the values have further axes of length 1 in front
+        values = values.reshape(values.shape[1:])
+    if values.ndim == 0 and parts == (ARRAY,) and indices[0].dtype == bool and indices[0].shape == x.shape:
+        return where(indices[0], values, x)  # the same, but no shape depends on the mask
+    return (Scatter if indices else Put)(parts)(x, values, *indices)
 
 
 def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:

@@ -1,127 +1,222 @@
-"""The spellings of a change in place. All go through `Tensor.assign`, and none is lost without an error."""
+"""Changes in place. No array is written to: the Tensor takes the result's array and node, so all its names see it.
+
+A view does not share in the change, as it would in NumPy and PyTorch. So a change that would reach a live view raises.
+"""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import Parameter, signature
 from typing import Any
 
 from ..autograd import Tensor, as_tensor, no_grad, state
-from .base import cast
-from .creation import rand_like, randn_like
-from .elementwise import add, clip, divide, multiply, power, subtract
+from ..autograd.views import link_view
+from .indexing import Index, put, whole_key
 from .shape import Detach
+from .sharing import reached, relatives, steps_between
 
 
-class _Data(Tensor):
+class Data(Tensor):
     """What `t.data` gives: the values without the graph. Changing them changes `t`."""
 
     __slots__ = ("_owner",)
 
     def __init__(self, owner: Tensor) -> None:
+        owner = owner._owner if isinstance(owner, Data) else owner
         super().__init__(Detach()(owner)._array)
-        self._owner, self._base = owner, weakref.ref(owner._origin())
+        self._owner = owner
+        link_view(Detach(), (owner,), self)
 
     def assign(self, value: Any) -> Tensor:
-        self._array = Detach()(self._owner.assign(value))._array
+        self._owner.assign(value)
+        _follow(self, self._owner)
         return self
 
 
-def _set_data(t: Tensor, value: Any) -> None:
+def set_data(t: Tensor, value: Any) -> None:
+    """`t.data = value` points `t` at other values. In PyTorch too, its views keep the old ones."""
     value = as_tensor(value, t.dtype)
     if value.shape != t.shape:
         raise ValueError(f"data of shape {value.shape} does not fit {t.describe()}; make a new tensor or Parameter")
-    t.assign(value)
+    if isinstance(value, Data) and value._owner is t:  # the end of `t.data -= step`
+        return
+    _take_values(t, value)
+    if t._view:
+        t._view.family.discard(weakref.ref(t))
+        t._view = None
 
 
 def is_borrowed(t: Tensor) -> bool:
-    """Whether NumPy and PyTorch would pass a change of `t` on to another tensor."""
-    t = t._owner if isinstance(t, _Data) else t
-    return t._origin() is not t and not t._requires_grad
+    """Whether `t` is a view, and NumPy and PyTorch would pass a change of it on to another live tensor."""
+    t = t._owner if isinstance(t, Data) else t
+    if _is_parameter(t) or t._view is None or t._view.parent is None:
+        return False
+    return bool(reached(t, ..., relatives(t)))
 
 
-def _change(t: Tensor, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
-    if is_borrowed(t):
+def _is_parameter(t: Tensor) -> bool:
+    return t._requires_grad and t._node is None
+
+
+def _follow(view: Tensor, t: Tensor) -> None:
+    """Take `view` from `t` again, now that `t` has changed."""
+    fresh = t
+    for step in steps_between(t._view, view._view) or ():
+        fresh = step.op(fresh, *step.indices)  # type: ignore[misc]
+    if fresh is not t:
+        view._become(fresh)
+
+
+def _followers(t: Tensor, key: Any, operands: Sequence[Any]) -> list[Tensor]:
+    """The views that must change with `t[key]`: `t.data`, and operands as in `t[0] = t[1]`. Any other is an error."""
+    followers, others = [], []
+    for other in relatives(t):
+        takes_part = isinstance(other, Data) or any(other is operand for operand in operands)
+        if takes_part and steps_between(t._view, other._view) is not None:
+            followers.append(other)
+        elif not isinstance(other, Data):  # for which its owner stands
+            others.append(other)
+    if _is_parameter(t):  # as at an optimiser's step, the views of a parameter keep their values
+        return followers
+    for other in reached(t, key, others):
+        if steps_between(t._view, other._view) is None:
+            raise RuntimeError(
+                f"this tensor is a slice, reshape or detach() that shares its entries with {other.describe()}, "
+                "which a change in place would not reach; write t[key] = ... or t.assign(...) on the original, "
+                "compute a new tensor (y = y + x, inplace=False), or clone() this one first"
+            )
         raise RuntimeError(
-            "this tensor is a slice, reshape or detach() of another, which a change in place would not reach; "
-            "write t.assign(...) or t[key] = ... on the original, or clone() this one first"
+            f"{other.describe()} is a slice, reshape or detach() of this one, and a change in place would not reach "
+            "it; clone() that view or del it first, or compute a new tensor (y = y + x, inplace=False)"
         )
-    if isinstance(t, _Data):  # which is outside the graph, and may have been kept while its owner changed
+    return followers
+
+
+def _take_values(t: Tensor, values: Tensor) -> None:
+    """Change the values of `t`, but not its place in the graph."""
+    if t._node is None:
+        t.assign(values)
+        return
+    result = Detach()(values)
+    result._node, result._requires_grad = t._node, True
+    t._become(result)
+
+
+def _take(t: Tensor, result: Tensor) -> None:
+    if not (state.grad_enabled and (result._requires_grad or t._requires_grad)):
+        _take_values(t, result)
+        return
+    if not result._requires_grad:  # y.zero_() stays in the graph, and sends zeros back
+        result = put(t._twin(), ..., result)
+    retained = t._node.retained if t._node else None
+    if t._node and retained:
+        t._node.retained = None
+    t._become(result)
+    if retained:
+        t.retain_grad()
+
+
+def _fitted(result: Tensor, t: Tensor) -> Tensor:
+    if result.shape != t.shape:
+        raise ValueError(f"a result of shape {result.shape} does not fit in {t.describe()}; compute a new tensor")
+    if not _can_hold(t, result):
+        raise TypeError(f"a {result.dtype} result does not fit in a tensor of {t.dtype}; compute a new tensor")
+    return as_tensor(result, t.dtype)
+
+
+_RANKS = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def _can_hold(t: Tensor, result: Tensor) -> bool:
+    return _RANKS[result.dtype.kind] <= _RANKS[t.dtype.kind]
+
+
+def _source(t: Tensor, operands: Sequence[Any]) -> Tensor:
+    """What to compute from. A node that held `t` itself would form a cycle, once `t` holds that node."""
+    is_recorded = state.grad_enabled and any(isinstance(x, Tensor) and x._requires_grad for x in (t, *operands))
+    return t._twin() if is_recorded and not _is_parameter(t) else t
+
+
+def _write(t: Tensor, key: Any, result: Tensor, operands: Sequence[Any]) -> Tensor:
+    """Let `t` become `result`, which differs from it in `t[key]` at most."""
+    if state.grad_enabled and _is_parameter(t):
+        raise RuntimeError(
+            f"{t.describe()} is a leaf that requires a gradient, so a change in place cannot be recorded; "
+            "wrap it in `with ac.no_grad():`, or compute a new tensor (y = y + x, inplace=False)"
+        )
+    result = _fitted(result, t)
+    followers = _followers(t, key, operands) if t._view else ()
+    _take(t, result)
+    for view in followers:
+        _follow(view, t)
+    return t
+
+
+def change(t: Any, function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    """Let `t` become `function(t, *args, **kwargs)`, with the right gradient, and return it."""
+    if isinstance(t, Data):
         with no_grad():
-            return t.assign(function(t._owner, *args, **kwargs))
-    if state.grad_enabled and any(isinstance(x, Tensor) and x._requires_grad for x in (t, *args, *kwargs.values())):
-        raise RuntimeError(
-            "a change in place is not recorded; wrap it in `with ac.no_grad():`, "
-            "or compute a new tensor (y = y + x, ac.where, ac.concatenate)"
-        )
-    return t.assign(function(t, *args, **kwargs))
+            change(t._owner, function, *args, **kwargs)
+        _follow(t, t._owner)
+        return t
+    if not isinstance(t, Tensor):
+        raise TypeError(f"only a Tensor can be changed in place, not a {type(t).__name__}; use the result instead")
+    operands = (*args, *kwargs.values())
+    source = _source(t, operands)
+    result = function(source, *args, **kwargs)
+    return t if result is source else _write(t, ..., result, operands)  # dropout in eval mode changes nothing
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    return lambda t, *args, **kwargs: _change(t, function, *args, **kwargs)
+def with_inplace(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`function(input, ...)` with PyTorch's `inplace=False` as a further, last argument."""
+    own = signature(function)
+    flag = Parameter("inplace", Parameter.POSITIONAL_OR_KEYWORD, default=False, annotation=bool)
+    settings = len(own.parameters) - 1
+
+    @wraps(function)
+    def wrapper(input: Any, *args: Any, inplace: bool = False, **kwargs: Any) -> Tensor:
+        if len(args) == settings + 1:
+            args, inplace = args[:-1], args[-1]
+        if inplace and isinstance(input, Tensor):  # an array is copied on its way in, so only the result matters
+            return change(input, function, *args, **kwargs)
+        return function(input, *args, **kwargs)
+
+    wrapper.__signature__ = own.replace(parameters=[*own.parameters.values(), flag])  # type: ignore[attr-defined]
+    return wrapper
 
 
-def _arithmetic(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def checked(t: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        result = function(t, *args, **kwargs)
-        if result.dtype.kind == "f" and t.dtype.kind != "f":
-            raise TypeError(f"a {result.dtype} result does not fit in a tensor of {t.dtype}; compute a new tensor")
-        return result
+def set_item(t: Tensor, key: Any, value: Any, *operands: Any) -> None:
+    """`t[key] = value`."""
+    if isinstance(t, Data):
+        with no_grad():
+            set_item(t._owner, key, value, *operands)
+        _follow(t, t._owner)
+        return
+    parts = key if isinstance(key, tuple) else (key,)
+    _write(t, key, put(_source(t, [value]), key, value), (value, *operands, *parts))
 
-    return _method(checked)
+
+def _sliced_from(t: Tensor) -> Tensor | None:
+    """The live tensor of which `t` is a slice."""
+    if t._view is None or not isinstance(t._view.op, Index) or _is_parameter(t):
+        return None
+    return next((other for other in relatives(t) if other._view is t._view.parent), None)
 
 
-def _augmented(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def augmented(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The operator `+=` for `add`, and so on."""
+
     def operator(t: Tensor, other: Any) -> Tensor:
-        if isinstance(t, _Data):
-            return _arithmetic(function)(t, other)
-        result = function(t, other)
-        if t._node is None and not is_borrowed(t):
-            fits = result.shape == t.shape and result.dtype.kind == t.dtype.kind
-            if t._requires_grad or (fits and not state.grad_enabled):
-                return _change(t, lambda _: result)
-        return result
+        if isinstance(t, Data):
+            return change(t, function, other)
+        result = function(_source(t, [other]), other)
+        if not _is_parameter(t) and (result.shape != t.shape or not _can_hold(t, result)):
+            return result  # no change in place is possible, so this is `t = t + other`
+        whole = _sliced_from(t)
+        if whole is None:
+            return _write(t, ..., result, [other])
+        # Python runs `x[0] += 1` as `v = x[0]; v += 1; x[0] = v`, so this one change has to reach the original.
+        set_item(whole, whole_key(t._view.op.key, t._view.indices), result, t, other)  # type: ignore[union-attr]
+        return t
 
     return operator
-
-
-def _scaled(other: Any, alpha: float) -> Any:
-    return other if alpha == 1 else alpha * (other if isinstance(other, int | float) else as_tensor(other))
-
-
-def add_scaled(t: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
-    return t + _scaled(other, alpha)
-
-
-def subtract_scaled(t: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
-    return t - _scaled(other, alpha)
-
-
-def _with_item(t: Tensor, key: Any, value: Any) -> Tensor:
-    if state.observer:
-        state.observer.hooked()
-    values = t.numpy()
-    parts = key if isinstance(key, tuple) else (key,)
-    values[tuple(p.numpy() if isinstance(p, Tensor) else p for p in parts)] = cast(value, t.dtype).numpy()
-    return Tensor(values)
-
-
-METHODS: dict[str, Any] = {
-    "data": property(_Data, _set_data),
-    "__iadd__": _augmented(add),
-    "__isub__": _augmented(subtract),
-    "__imul__": _augmented(multiply),
-    "__itruediv__": _augmented(divide),
-    "__ipow__": _augmented(power),
-    "__setitem__": _method(_with_item),
-    "zero_": _method(lambda t: 0),
-    "fill_": _method(lambda t, value: value),
-    "copy_": _method(lambda t, source: source),
-    "add_": _arithmetic(add_scaled),
-    "sub_": _arithmetic(subtract_scaled),
-    "mul_": _arithmetic(multiply),
-    "div_": _arithmetic(divide),
-    "addcmul_": _arithmetic(lambda t, a, b, *, value=1: t + _scaled(multiply(a, b), value)),
-    "addcdiv_": _arithmetic(lambda t, a, b, *, value=1: t + _scaled(divide(a, b), value)),
-    "clamp_": _arithmetic(clip),
-    "normal_": _arithmetic(lambda t, mean=0.0, std=1.0: mean + std * randn_like(t)),
-    "uniform_": _arithmetic(lambda t, a=0.0, b=1.0: a + (b - a) * rand_like(t)),
-}

@@ -68,8 +68,20 @@ def _rebuild(kind: type[Tensor], array: Any, requires_grad: bool, name: str | No
 
 def _reduce(t: Tensor) -> tuple[Any, ...]:
     """Copying or pickling keeps the values and leaves the graph behind."""
-    kind = Tensor if isinstance(t, inplace._Data) else type(t)
+    kind = Tensor if isinstance(t, inplace.Data) else type(t)
     return _rebuild, (kind, t._read(), t._requires_grad and t.is_leaf, t.name)
+
+
+def _scaled(other: Any, alpha: float) -> Any:
+    return other if alpha == 1 else alpha * (other if isinstance(other, int | float) else as_tensor(other))
+
+
+def add_scaled(t: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
+    return t + _scaled(other, alpha)
+
+
+def subtract_scaled(t: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
+    return t - _scaled(other, alpha)
 
 
 def _reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -105,7 +117,9 @@ _METHODS: dict[str, Any] = {
     **{f"__{name}__": _comparison(function) for name, function in _COMPARISONS.items()},
     **_COMPARISONS,
     **{name: getattr(module, name) for module, names in _NAMESAKES.items() for name in names.split()},
-    **inplace.METHODS,
+    **{f"__i{name}__": inplace.augmented(function) for name, function in _BINARY.items() if name != "matmul"},
+    "__setitem__": inplace.set_item,
+    "data": property(inplace.Data, inplace.set_data),
     **hints.METHODS,
     "__neg__": elementwise.negative,
     "__pos__": lambda t: t,
@@ -159,8 +173,8 @@ _METHODS: dict[str, Any] = {
     "bmm": matmul.matmul,
     "t": lambda t: t if t.ndim < 2 else shape.transpose(t, (1, 0)),
     "clamp": elementwise.clip,
-    "add": inplace.add_scaled,
-    "sub": inplace.subtract_scaled,
+    "add": add_scaled,
+    "sub": subtract_scaled,
     "mul": elementwise.multiply,
     "div": elementwise.divide,
     "pow": elementwise.power,

@@ -105,7 +105,7 @@ def test_assign_keeps_shape_and_dtype():
         t.assign([1, 2, 3])
 
 
-def test_augmented_assignment_changes_a_leaf_under_no_grad_and_otherwise_rebinds():
+def test_augmented_assignment_changes_every_name_of_a_tensor():
     p = same = ac.ones(1, requires_grad=True)
     with ac.no_grad():
         p -= 0.25
@@ -115,7 +115,7 @@ def test_augmented_assignment_changes_a_leaf_under_no_grad_and_otherwise_rebinds
     for start in p * 1, ac.ones(1):
         t, before = start, start.item()
         t += 1
-        assert (t.item(), start.item()) == (before + 1, before)
+        assert (t.item(), start.item()) == (before + 1, before + 1)
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t))])

@@ -77,6 +77,12 @@ def mask_of(drop, x):
     return drop(ac.ones(x.shape, dtype=np.float64), 0.4).tolist()
 
 
+def put(x, key, values):
+    x = x.clone()
+    x[key] = values
+    return x
+
+
 def seeded(function, *arguments):
     ac.manual_seed(0)
     return function(*arguments)
@@ -124,6 +130,8 @@ ROWS = [
     Row("x[..., 1::2, None, -1]", maps, bad={"z(2)[2]": "out of bounds", "z(2)[0.5]": "valid indices"}),
     Row("x[i, 1:]", indexed, bad={"z(2)[[0, 2]]": "out of bounds", "z(2)[z(1)]": "integer"}),
     Row("x[mask]", indexed, bad={"z(2)[z(3) > 0]": "boolean index"}),
+    Row("put(x, (slice(1, None), 0), x[0, -1].exp())", indexed, bad={"put(z(2), 2, 0)": "out of bounds"}),
+    Row("put(x, mask, x[mask].sin())", indexed, bad={"put(z(3), [0, 1], z(3))": "broadcast"}),
     Row("x.gather(1, j)", indexed, bad={"z(2, 2).gather(1, [0])": "as many axes"}),
     Row(
         "F.pad(x, (2, 1, -1, 2), mode)",

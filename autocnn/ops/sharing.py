@@ -1,0 +1,70 @@
+"""Which live tensors a change in place would reach in NumPy and PyTorch, where views share their memory."""
+
+from typing import Any
+
+import numpy as np
+
+from ..autograd import Tensor
+from ..autograd.views import View
+from ..kernels import reference
+from ..kernels.types import Array
+from .indexing import Index, whole_key
+
+
+def relatives(t: Tensor) -> list[Tensor]:
+    """The other live tensors that are views of the same original, and that original."""
+    members = [member() for member in list(t._view.family)] if t._view else []
+    return [member for member in members if member is not None and member is not t]
+
+
+def steps_between(ancestor: View | None, view: View | None) -> list[View] | None:
+    """The views that lead from `ancestor` to `view`, or None if the one was not taken from the other."""
+    steps = []
+    while view is not ancestor:
+        if view is None:
+            return None
+        steps.append(view)
+        view = view.parent
+    return steps[::-1]
+
+
+class Memory:
+    """One flag for each entry of a family's original. NumPy's own views of the flags show who shares what."""
+
+    def __init__(self) -> None:
+        self._flags: dict[int, Array] = {}
+
+    def flags(self, t: Tensor) -> Array:
+        flags = np.zeros(t.shape, bool) if t._view is None else np.empty(0)
+        for view in steps_between(None, t._view) or ():
+            if id(view) not in self._flags:
+                self._flags[id(view)] = _view_of(flags, view)
+            flags = self._flags[id(view)]
+        return flags
+
+
+def _view_of(flags: Array, view: View) -> Array:
+    if view.op is None:
+        return np.zeros(view.shape, bool)
+    if not isinstance(view.op, Index):
+        return view.op.forward(reference, flags)
+    key = whole_key(view.op.key, [position.item() for position in view.indices])
+    return flags[key if ... in key else (*key, ...)]  # with the dots, even one entry is a view
+
+
+def reached(t: Tensor, key: Any, others: list[Tensor]) -> list[Tensor]:
+    """Those of `others` that would change with `t[key]`."""
+    if not others:
+        return []
+    memory = Memory()
+    flags = memory.flags(t)
+    if not flags.flags.writeable:  # a broadcast, in which one entry stands for many
+        return others
+    parts = key if isinstance(key, tuple) else (key,)
+    flags[tuple(part._read() if isinstance(part, Tensor) else part for part in parts)] = True
+    return [other for other in others if memory.flags(other).any()]
+
+
+def is_contiguous(t: Tensor) -> bool:
+    """Whether PyTorch would find the entries of `t` side by side in memory, row after row."""
+    return t._view is None or Memory().flags(t).flags.c_contiguous
