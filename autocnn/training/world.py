@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from .. import system
 from ..autograd.random import generator
 from ..kernels import threads
 from ..kernels.types import Array
@@ -63,7 +64,7 @@ class MpiWorld(World):
     """The ranks that `mpiexec` or `srun` started."""
 
     def __init__(self) -> None:
-        if int(os.environ.get("MPI_LOCALNRANKS", 1)) > len(_cores()) > 1:
+        if int(os.environ.get("MPI_LOCALNRANKS", 1)) > len(system.cores()) > 1:
             # With more ranks than cores, an MPICH rank that waits must make room for the one that it waits for.
             os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
         try:
@@ -78,9 +79,9 @@ class MpiWorld(World):
         self.rank, self.size = self._comm.rank, self._comm.size
         if self.size == 1 < launched_ranks():
             raise ValueError(f"{launched_ranks()} ranks were launched, but by another MPI than the one mpi4py loaded")
-        host, cores = MPI.Get_processor_name(), _cores()
+        host, cores = MPI.Get_processor_name(), system.cores()
         sharing = sum(name == host and not cores.isdisjoint(theirs) for name, theirs in self.gather((host, cores)))
-        threads.set_num_threads(min(threads.get_num_threads(), max(1, len(cores) // sharing)))
+        threads.set_num_threads(min(threads.get_num_threads(), max(1, system.usable_cores() // sharing)))
         threadpool_limits(threads.get_num_threads(), "blas")
         if self.size > 1:
             end_job_on_errors()
@@ -128,7 +129,7 @@ def end_job_on_errors() -> None:
 def end_job(report: Callable[[int, int], Any], status: int) -> None:
     """Call `report(rank, size)` and end every rank. The rest wait for rank 0, so that a shared error is shown once."""
     world = joined_world()
-    rank, size = (world.rank, world.size) if world else (int(os.environ.get("PMI_RANK", 0)), launched_ranks())
+    rank, size = (world.rank, world.size) if world else system.launched_as()
     time.sleep(2 * (rank > 0))
     report(rank, size)
     sys.stdout.flush()
@@ -143,9 +144,4 @@ def end_job(report: Callable[[int, int], Any], status: int) -> None:
 
 def launched_ranks() -> int:
     """How many copies of this program a launcher started, found without starting MPI."""
-    names = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
-    return next((int(os.environ[name]) for name in names if os.environ.get(name)), 1)
-
-
-def _cores() -> set[int]:
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    return system.launched_as()[1]
