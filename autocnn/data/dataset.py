@@ -1,6 +1,7 @@
 """Samples with their labels, and the splits that a data set comes in."""
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from autocnn.data.errors import DataError
 
+VALUES_AT_ONCE = 1 << 18  # while all samples are passed over
+
 
 class Dataset:
     """Samples and their labels, read a batch at a time.
@@ -18,13 +21,15 @@ class Dataset:
     ids or any other targets, or is None. Values and dtypes pass through unchanged, and arrays are not copied.
     """
 
+    lazy = False  # whether a user's code makes each sample, perhaps differently every time
+
     def __init__(
         self, x: Any, y: Any = None, classes: Sequence[str] | None = None, files: Sequence[str] | None = None
     ) -> None:
-        self._samples = x if isinstance(x, Rows) else _as_array(x)
+        self._samples = x if isinstance(x, Rows) else as_array(x)
         self._rows: np.ndarray | None = None  # which samples a subset holds
         self._files = files
-        self.labels: Any = None if y is None else _as_array(y)
+        self.labels: Any = None if y is None else as_array(y)
         self.classes = None if classes is None else list(classes)
         if not self._samples.shape or (self.labels is not None and self.labels.ndim == 0):
             raise DataError("x and y need a first axis that counts the samples, but one is a single number")
@@ -56,6 +61,13 @@ class Dataset:
         part._rows = chosen.copy() if self._rows is None else self._rows[chosen]
         part.labels = None if self.labels is None else self.labels[chosen]
         return part
+
+    def digests(self) -> np.ndarray:
+        """A 64-bit number for each sample, which its copies share. They can be compared within one process only."""
+        step = max(1, VALUES_AT_ONCE // max(1, math.prod(self.shape)))
+        rows = np.arange(len(self)) if self._rows is None else self._rows
+        runs = (self._samples[rows[start : start + step]] for start in range(0, len(self), step))
+        return np.array([hash(sample.tobytes()) for run in runs for sample in run], np.int64)
 
     def _positions(self, indices: ArrayLike | slice) -> np.ndarray:
         count = len(self)
@@ -106,79 +118,14 @@ class Rows:
         raise NotImplementedError
 
 
-class _SampleRows(Rows):
-    """The inputs of a PyTorch-style data set, fetched anew for each batch so that its random transforms still act."""
-
-    def __init__(self, samples: Any, labelled: bool) -> None:
-        self.samples, self.labelled = samples, labelled
-        self.shape = (len(samples), *self._input(0).shape)
-
-    def _input(self, row: int) -> np.ndarray:
-        return _as_array(self.samples[row][0] if self.labelled else self.samples[row])
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        inputs = [self._input(range(self.shape[0])[row]) for row in rows]
-        for row, x in zip(rows, inputs):
-            if x.shape != self.shape[1:]:
-                raise DataError(f"sample {row} has shape {x.shape}, but sample 0 has {self.shape[1:]}")
-        return np.stack(inputs) if inputs else np.empty((0, *self.shape[1:]), np.float32)
-
-
-def as_dataset(data: Any) -> Dataset:
-    """A Dataset from what `load` returns (its training split), `(x, y)`, `x` alone, or a sequence of samples."""
-    if isinstance(data, Splits):
-        return data.train
-    if isinstance(data, Dataset):
-        return data
-    if isinstance(data, np.ndarray) or hasattr(data, "numpy"):
-        return Dataset(data)
-    if isinstance(data, tuple | list) and len(data) == 2:
-        two_samples = all(isinstance(part, tuple) and len(part) == 2 for part in data)
-        if not two_samples:
-            return Dataset(*data)
-    if isinstance(data, str | bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
-        mend = "give its .dataset" if hasattr(data, "dataset") else "read files with autocnn.data.load"
-        raise DataError(
-            f"data must be a Dataset, (x, y) or a sequence of (x, y) samples, not {type(data).__name__}; {mend}"
-        )
-    if len(data) == 0:
-        raise DataError("the data holds no samples")
-    if not isinstance(data[0], tuple | list):
-        return Dataset(_SampleRows(data, labelled=False))
-    if len(data[0]) != 2:
-        raise DataError(f"each sample must be a pair (x, y), but the first has {len(data[0])} parts")
-    return Dataset(_SampleRows(data, labelled=True), [data[row][1] for row in range(len(data))])
-
-
-def stratified_split(data: Any, fraction: float = 0.2, seed: int = 0) -> tuple[Dataset, Dataset]:
-    """Split into `(kept, held_out)`, holding out `fraction` of each class at random, but never a whole class.
-
-    Targets that are not class ids are split at random. Both parts keep the samples' order.
-    """
-    if not 0 < fraction < 1:
-        raise ValueError(f"the fraction to hold out must be between 0 and 1, not {fraction}")
-    data = as_dataset(data)
-    groups = np.zeros(len(data), np.intp)
-    if data.labels is not None and data.labels.size == len(data) and data.labels.dtype.kind != "f":
-        groups = np.unique(data.labels.ravel(), return_inverse=True)[1]
-    sizes = np.bincount(groups)
-    quotas = np.minimum(np.maximum(np.rint(sizes * fraction), 1), sizes - 1)
-    order = np.random.default_rng(seed).permutation(len(data))
-    order = order[np.argsort(groups[order], kind="stable")]
-    rank_in_group = np.arange(len(data)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    held = np.zeros(len(data), bool)
-    held[order] = rank_in_group < np.repeat(quotas, sizes)
-    return data.subset(~held), data.subset(held)
-
-
-def _as_array(value: Any) -> np.ndarray:
+def as_array(value: Any) -> np.ndarray:
     """Arrays as they are, Tensors by value, and Python floats as float32, as `autocnn.tensor` has them."""
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     if hasattr(value, "numpy"):
         return value.detach().numpy()
     if isinstance(value, list | tuple) and value and not isinstance(value[0], int | float | str):
-        parts = [_as_array(part) for part in value]
+        parts = [as_array(part) for part in value]
         if len(shapes := {part.shape for part in parts}) > 1:
             raise DataError(f"samples must have one shape, but these have {sorted(shapes)[:3]}")
         return np.array(parts, np.float32 if any(part.dtype == np.float32 for part in parts) else None)

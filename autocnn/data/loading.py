@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autocnn.data.dataset import Dataset, Rows, Splits, stratified_split
+from autocnn.data.dataset import Dataset, Rows, Splits
 from autocnn.data.errors import DataError, PathLike
+from autocnn.data.holdout import stratified_split
 from autocnn.data.pixels import Part, Pixels, Range, find_range
 from autocnn.data.sources import Options, find_splits, read_unlabelled
 from autocnn.data.storage import MAX_SAMPLE_VALUES

@@ -12,6 +12,7 @@ from typing import IO
 
 import numpy as np
 
+from autocnn import system
 from autocnn.data.dataset import Rows
 from autocnn.data.errors import DataError, PathLike
 
@@ -34,8 +35,8 @@ class DiskRows(Rows):
         count, size = self.shape[0], math.prod(self.shape[1:]) * self.dtype.itemsize
         if len(rows) and not -count <= rows.min() <= rows.max() < count:
             raise IndexError(f"an index is out of bounds for {count} samples")
-        descriptor = self.file.fileno()  # forked processes share the file's position, and pread does not use it
-        data = bytearray().join([os.pread(descriptor, size, self.offset + row % count * size) for row in rows.tolist()])
+        starts = [self.offset + row % count * size for row in rows.tolist()]
+        data = bytearray().join([system.read_at(self.file, size, start) for start in starts])
         if len(data) != len(rows) * size:
             raise DataError("the file was cut short while it was in use", self.source)
         return np.frombuffer(data, self.dtype).reshape(len(rows), *self.shape[1:])

@@ -72,6 +72,6 @@ def measure(model: Module, data: Dataset, criterion: Criterion, world: World) ->
 def _held_out(data: Any) -> Dataset:
     if isinstance(data, Splits):
         raise TypeError("say which split to use, such as data.test")
-    if not len(data := data.dataset if isinstance(data, DataLoader) else as_dataset(data)):
+    if not len(data := data.as_dataset() if isinstance(data, DataLoader) else as_dataset(data)):
         raise ValueError("the data holds no samples")
     return data

@@ -12,7 +12,6 @@ import numpy as np
 from ..autograd import enable_grad
 from ..autograd.random import generator
 from ..data import DataLoader, Dataset, Splits, as_dataset, stratified_split
-from ..data.dataset import _SampleRows
 from ..data.errors import PathLike
 from ..nn import Module
 from ..optim import Adam, Optimizer
@@ -163,7 +162,7 @@ def split_off_validation(train: Any, validation: Any, needed: bool) -> tuple[Dat
         if len(train) and not len(validation):
             raise ValueError("there are no samples to validate on: holding one out needs two of a class to train on")
     elif validation is not None:
-        validation = validation.dataset if isinstance(validation, DataLoader) else as_dataset(validation)
+        validation = validation.as_dataset() if isinstance(validation, DataLoader) else as_dataset(validation)
     for name, data in ("train", train), ("validate", validation):
         if data is not None and not len(data):
             raise ValueError(f"there are no samples to {name} on")
@@ -244,7 +243,7 @@ def _redrawing(model: Module, optimizer: Optimizer, needed: bool) -> Callable[[M
 def _fingerprint(data: Dataset) -> str:
     """Tells data sets apart by their labels and, where reading gives the same each time, some of their samples."""
     digest = sha256(np.ascontiguousarray(data.labels).tobytes())
-    if not isinstance(data._samples, _SampleRows):
+    if not data.lazy:
         for row in range(0, len(data), -(-len(data) // 64)):
             digest.update(data.batch([row])[0].tobytes())
     return f"{len(data)} samples of shape {data.shape}, digest {digest.hexdigest()[:12]}"

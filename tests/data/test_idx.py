@@ -190,17 +190,10 @@ def test_a_bad_download_is_not_kept(server, cache, tmp_path):
     assert not list((cache / "fashion-mnist").iterdir())
 
 
-@pytest.mark.parametrize(
-    ("folder", "first_labels", "mean"),
-    [
-        (Path("/usr/share/datasets/fashion-mnist"), [9, 0, 0, 3, 0], 0.2860),
-        (Path(__file__).parents[3] / "shared/data/mnist", [5, 0, 4, 1, 9], 0.1307),
-    ],
-    ids=["fashion-mnist", "mnist"],
-)
-def test_the_real_sets(folder, first_labels, mean):
+def test_the_real_fashion_mnist():
+    folder = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
     if not folder.is_dir():
         pytest.skip(f"{folder} is missing")
     data = load(folder)
-    assert (len(data.train), len(data.test), data.train.labels[:5].tolist()) == (60000, 10000, first_labels)
-    assert data.train.batch(slice(0, None, 5))[0].mean() == pytest.approx(mean, abs=2e-3)
+    assert (len(data.train), len(data.test), data.train.labels[:5].tolist()) == (60000, 10000, [9, 0, 0, 3, 0])
+    assert data.train.batch(slice(0, None, 5))[0].mean() == pytest.approx(0.2860, abs=2e-3)

@@ -1,0 +1,5 @@
+"""What PyTorch keeps under `torch.utils`."""
+
+from . import data
+
+__all__ = ["data"]
