@@ -128,6 +128,7 @@ float, double, long = float32, float64, int64
 # The tools load on first use, which keeps `import autocnn` quick: a name, and the module that has or is it.
 _ON_FIRST_USE = {
     "data": "data",
+    "utils": "utils",
     "models": "models",
     "viz": "viz",
     "testing": "testing",

@@ -26,7 +26,6 @@ MISSING_FUNCTIONS = {
     "LongTensor": "ac.tensor(data, ac.int64)",
     "device": 'the string "cpu"',
     "cuda": 'device = "cpu"',
-    "utils": "ac.data.DataLoader",
     "equal": "np.array_equal(a, b) for one answer, or a == b for one per entry",
     "sort": "ac.take_along_axis(t, t.argsort(axis), axis)",
     "einsum": "it with @, * and sum",

@@ -287,7 +287,6 @@ REFUSED = {
     "torch.autograd.Function": "ac.Op",
     "torch.device('cpu')": '"cpu"',
     "torch.cuda.is_available()": '"cpu"',
-    "torch.utils.data": "DataLoader",
     "x.type(torch.float64)": "astype",
     "labels.unsqueeze_(0)": "t = t.unsqueeze",
     "torch.tensor([x.sum(), y.sum()])": "ac.stack",
