@@ -2,9 +2,10 @@
 
 from . import functional, init, utils
 from .containers import ModuleDict, ModuleList, ParameterList, Sequential
-from .layers import BatchNorm1d, BatchNorm2d, Conv2d, ConvTranspose2d, Linear
+from .layers import Conv2d, ConvTranspose2d, Linear
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss, SumSquaredErrorLoss
 from .module import Module, Parameter
+from .normalisation import BatchNorm1d, BatchNorm2d
 from .stateless import (
     AdaptiveAvgPool2d,
     AvgPool2d,

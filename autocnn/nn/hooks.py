@@ -1,4 +1,4 @@
-"""A hook on a module's gradients, built from hooks on its input and its output."""
+"""Hooks on modules: before and after `forward`, and on the gradients that pass through."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,29 +7,34 @@ from ..autograd import Tensor
 from ..autograd.hooks import Hook
 
 
-class BackwardHook(Hook):
-    """For modules of one input and one output. `dx` is None where the input needs no gradient."""
+class ModuleHook(Hook):
+    def __init__(
+        self, hooks: list[Hook], function: Callable[..., Any], prepend: bool = False, with_kwargs: bool = False
+    ) -> None:
+        super().__init__(hooks, function)
+        self._with_kwargs = with_kwargs
+        if prepend:
+            hooks.insert(0, hooks.pop())
 
-    def __init__(self, module: Any, function: Callable[..., Any]) -> None:
-        super().__init__([], function)
-        self._parts = module.register_forward_pre_hook(self._before), module.register_forward_hook(self._after)
+    def before(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        """The arguments that `forward` is to get."""
+        if self._with_kwargs:
+            return self(module, args, kwargs) or (args, kwargs)
+        changed = self(module, args)
+        if changed is None:
+            return args, kwargs
+        return changed if isinstance(changed, tuple) else (changed,), kwargs
 
-    def remove(self) -> None:
-        for part in self._parts:
-            part.remove()
+    def after(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
+        """The output that the caller is to get."""
+        changed = self(module, args, kwargs, output) if self._with_kwargs else self(module, args, output)
+        return output if changed is None else changed
 
-    def _before(self, module: Any, inputs: tuple[Any, ...]) -> Any:
-        """A clone gets only the part of the input's gradient that passes through this module."""
-        if len(inputs) != 1:
+    def around(self, module: Any, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward` so that backward calls this hook. `dx` is None where the input needs no gradient."""
+        if len(args) != 1:
             raise TypeError("a backward hook needs a module of one input; use register_hook on the tensors")
-        return inputs[0].clone() if isinstance(inputs[0], Tensor) else None
-
-    def _after(self, module: Any, inputs: tuple[Any, ...], output: Any) -> Any:
-        if not isinstance(output, Tensor):
-            raise TypeError("a backward hook needs a module of one output; use register_hook on the tensors")
-        if not output.requires_grad:
-            return None
-        x, output = inputs[0], output.clone()
+        (x,) = args
         reaches_input = isinstance(x, Tensor) and x.requires_grad
         arrived: list[Tensor] = []
 
@@ -43,7 +48,13 @@ class BackwardHook(Hook):
             replaced = self(module, (dx,), (arrived.pop(),)) if arrived else None
             return None if replaced is None else replaced[0]
 
-        output.register_hook(at_output)
         if reaches_input:
+            x = x.clone()  # A clone gets only the part of the input's gradient that passes through this module.
             x.register_hook(at_input)
+        output = forward(x, **kwargs)
+        if not isinstance(output, Tensor):
+            raise TypeError("a backward hook needs a module of one output; use register_hook on the tensors")
+        if output.requires_grad:
+            output = output.clone()
+            output.register_hook(at_output)
         return output

@@ -1,13 +1,11 @@
 """Layers with weights."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, as_tensor, state
+from ..autograd import Tensor
 from ..autograd.random import generator
 from ..autograd.tensor import check_device
 from ..kernels.geometry import pair
@@ -16,6 +14,8 @@ from . import functional as F
 from . import init
 from .connections import Table, read_table
 from .module import Module, Parameter
+from .normalisation import BatchNorm as _BatchNorm  # noqa: F401
+from .normalisation import refresh_statistics  # noqa: F401
 
 
 class _Weighted(Module):
@@ -153,88 +153,3 @@ class ConvTranspose2d(_Convolution):
         return F.conv_transpose2d(
             x, self.weight, self.bias, self.stride, self.padding, self.output_padding, self.groups, self.dilation
         )
-
-
-class _BatchNorm(Module):
-    _ranks: tuple[int, ...]
-    weight: Any
-    bias: Any
-    running_mean: Any
-    running_var: Any
-    num_batches_tracked: Any
-
-    def __init__(
-        self,
-        num_features: int,
-        eps: float = 1e-5,
-        momentum: float | None = 0.1,
-        affine: bool = True,
-        track_running_stats: bool = True,
-        device: Any = None,
-        dtype: Any = None,
-    ) -> None:
-        check_device(device)
-        self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
-        zeros = np.zeros(num_features, dtype or np.float32)
-        self.weight, self.bias = (Parameter(zeros), Parameter(zeros)) if affine else (None, None)
-        for name, value in ("running_mean", zeros), ("running_var", zeros), ("num_batches_tracked", 0):
-            self.register_buffer(name, value if track_running_stats else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        self.reset_running_stats()
-        if self.affine:
-            self.weight.assign(1)
-            self.bias.assign(0)
-
-    def reset_running_stats(self) -> None:
-        for t, value in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
-            if t is not None:
-                t.assign(value)
-
-    def forward(self, x: Any) -> Tensor:
-        x = as_tensor(x)
-        if x.ndim not in self._ranks:
-            raise ValueError(f"{type(self).__name__} needs an input of {self._ranks[0]} axes, not shape {x.shape}")
-        tracking = self.training and self.running_mean is not None
-        momentum = self.momentum
-        if momentum is None:  # a plain average of all batches
-            if tracking and state.observer:
-                state.observer.hooked()
-            momentum = 1 / (self.num_batches_tracked.item() + 1) if tracking else 0
-        by_batch = self.training or self.running_mean is None
-        y = F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, by_batch, momentum, self.eps)
-        if tracking:
-            self.num_batches_tracked.assign(self.num_batches_tracked + _ONE)
-        return y
-
-
-_ONE = Tensor(np.array(1))
-
-
-class BatchNorm1d(_BatchNorm):
-    """Batch normalisation of (N, C) or (N, C, L) features."""
-
-    _ranks = (2, 3)
-
-
-class BatchNorm2d(_BatchNorm):
-    """Batch normalisation of (N, C, H, W) maps."""
-
-    _ranks = (4,)
-
-
-def refresh_statistics(model: Module, training_pass: Callable[[], object]) -> None:
-    """Replace the running statistics of `model`'s batch norms by those of one pass, which is not counted as a batch.
-
-    A step of many line searches moves the weights much further than a running average can follow.
-    """
-    layers = [m for m in model.modules() if isinstance(m, _BatchNorm) and m.training and m.running_mean is not None]
-    with ExitStack() as undo:
-        for layer in layers:
-            undo.callback(setattr, layer, "momentum", layer.momentum)
-            undo.callback(layer.num_batches_tracked.assign, layer.num_batches_tracked.item())
-            layer.momentum = 1
-        if layers:
-            training_pass()

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..autograd import Tensor, as_tensor, state, tensor
-from ..autograd.hooks import Hook
-from .hooks import BackwardHook
+from ..autograd import Tensor, as_tensor, state
+from .hooks import ModuleHook
+from .members import Parameter, Role, members
+from .mode import TrainingFlag
 
-
-class Parameter(Tensor):
-    """A tensor that a module trains."""
-
-    def __init__(self, data: Any, requires_grad: bool = True, name: str | None = None) -> None:
-        super().__init__(tensor(data)._array)
-        self.requires_grad, self.name = requires_grad, name
+Function = Callable[..., Any]
 
 
 class Mismatch(NamedTuple):
@@ -33,101 +29,164 @@ class Module:
     """Set parameters and other modules as attributes, and define `forward`."""
 
     edits: ClassVar[int] = 0  # counts changes to any module, which may outdate a recorded step
-    training = True
-    forward: Callable[..., Any] = _no_forward
-    _buffers: Mapping[str, bool] = {}  # name -> whether the state dict holds it
-    _pre_hooks: Sequence[Hook] = ()
-    _hooks: Sequence[Hook] = ()
+    training = TrainingFlag()
+    forward: Function = _no_forward
+    _modules, _parameters, _buffers = members(Role.CHILD), members(Role.PARAMETER), members(Role.BUFFER)
+
+    # These defaults let a subclass leave out `super().__init__()`.
+    _roles: Mapping[str, Role] = {}  # It is replaced, never changed, so a loop over the members may edit them.
+    _unsaved: frozenset[str] = frozenset()  # the buffers that the state dict leaves out
+    _optional: ClassVar[Sequence[str]] = ()  # the members that a loaded state dict may lack
+    _pre_hooks: Sequence[ModuleHook] = ()
+    _hooks: Sequence[ModuleHook] = ()
+    _backward_hooks: Sequence[ModuleHook] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        """Python finds members without this. PyTorch programs call it by name, and override it."""
+        if name in self._roles:
+            return vars(self)[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
-            raise TypeError(f"{name!r} is a parameter; write {name}.assign(values), or set a new nn.Parameter")
-        if name in self._buffers and value is not None:
-            value = as_tensor(value)
-        object.__setattr__(self, name, value)
+        role = self._roles.get(name)
+        if isinstance(value, Parameter):
+            role = Role.PARAMETER
+        elif isinstance(value, Module) and role is not Role.PARAMETER:
+            role = Role.CHILD
+        if role:
+            self._register(name, role, value)
+        else:
+            object.__setattr__(self, name, value)
         Module.edits += 1
-        if isinstance(value, Parameter) and value.name is None:
-            value.name = f"{type(self).__name__}.{name}"
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        self._buffers = {key: kept for key, kept in self._buffers.items() if key != name}
+        self._roles = {key: role for key, role in self._roles.items() if key != name}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _register(self, name: str, role: Role, value: Any) -> None:
+        """Set a member. None keeps its place and role."""
+        if not isinstance(name, str) or not name or "." in name:
+            raise KeyError(f"{name!r} cannot name a {role.value}; use a string without a dot")
+        if value is not None:
+            if role is Role.BUFFER:
+                value = as_tensor(value)
+            elif role is Role.CHILD and not isinstance(value, Module):
+                raise TypeError(f"expected a module such as nn.ReLU() for {name!r}, not {value!r}")
+            elif role is Role.PARAMETER and not isinstance(value, Parameter):
+                raise TypeError(f"{name!r} is a parameter; write {name}.assign(values), or set a new nn.Parameter")
+            elif role is Role.PARAMETER and value.name is None:
+                value.name = f"{type(self).__name__}.{name}"
+        if self._roles.get(name) is not role:
+            self._roles = {**self._roles, name: role}
+        vars(self)[name] = value
+        Module.edits += 1
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.observer:
             state.observer.entered(self)
-        for hook in self._pre_hooks and tuple(self._pre_hooks):
-            changed = hook(self, args)
-            args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
+        # The lists are copied since a hook may remove itself.
+        for hook in tuple(self._pre_hooks):
+            args, kwargs = hook.before(self, args, kwargs)
+        forward = self.forward
+        for hook in self._backward_hooks:
+            forward = partial(hook.around, self, forward)
         outer = state.scope
         state.scope = self, outer
         try:
-            output = self.forward(*args, **kwargs)
+            output = forward(*args, **kwargs)
         finally:
             state.scope = outer
-        for hook in self._hooks and tuple(self._hooks):
-            changed = hook(self, args, output)
-            output = output if changed is None else changed
+        for hook in tuple(self._hooks):
+            output = hook.after(self, args, kwargs, output)
         return output
 
-    def register_forward_pre_hook(self, function: Callable[..., Any]) -> Hook:
-        """Call `function(module, inputs)` before `forward`; what it returns, if anything, replaces the inputs."""
-        return Hook(vars(self).setdefault("_pre_hooks", []), function)
+    def register_forward_pre_hook(
+        self, hook: Function, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> ModuleHook:
+        """Call `hook(module, inputs)` before `forward`; what it returns, if anything, replaces the inputs."""
+        return ModuleHook(vars(self).setdefault("_pre_hooks", []), hook, prepend, with_kwargs)
 
-    def register_forward_hook(self, function: Callable[..., Any]) -> Hook:
-        """Call `function(module, inputs, output)` after `forward`; a result other than None replaces the output."""
-        return Hook(vars(self).setdefault("_hooks", []), function)
+    def register_forward_hook(self, hook: Function, *, prepend: bool = False, with_kwargs: bool = False) -> ModuleHook:
+        """Call `hook(module, inputs, output)` after `forward`; a result other than None replaces the output."""
+        return ModuleHook(vars(self).setdefault("_hooks", []), hook, prepend, with_kwargs)
 
-    def register_full_backward_hook(self, function: Callable[..., Any]) -> Hook:
-        """Call `function(module, (dx,), (dy,))` during backward; a tuple that it returns replaces `(dx,)`."""
-        return BackwardHook(self, function)
+    def register_full_backward_hook(self, hook: Function, prepend: bool = False) -> ModuleHook:
+        """Call `hook(module, (dx,), (dy,))` during backward; a tuple that it returns replaces `(dx,)`."""
+        return ModuleHook(vars(self).setdefault("_backward_hooks", []), hook, prepend)
 
-    def register_buffer(self, name: str, value: Any, persistent: bool = True) -> None:
+    def register_backward_hook(self, hook: Function) -> None:
+        raise TypeError("PyTorch's older hook sees only a module's last op; write register_full_backward_hook")
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Keep a tensor that is not trained but is converted and, if persistent, saved with the module."""
-        self._buffers = {**self._buffers, name: persistent}
-        setattr(self, name, value)
+        self._register(name, Role.BUFFER, tensor)
+        self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
 
-    def register_parameter(self, name: str, parameter: Parameter | None) -> None:
-        setattr(self, name, parameter)
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        self._register(name, Role.PARAMETER, param)
 
-    def add_module(self, name: str, module: Module) -> None:
-        if not isinstance(module, Module):
-            raise TypeError(f"expected a module such as nn.ReLU(), not {module!r}")
-        if not name or "." in name or hasattr(type(self), name):
-            raise KeyError(f"{name!r} cannot name a module: it is empty, holds a dot or is taken by a method")
-        setattr(self, name, module)
+    def add_module(self, name: str, module: Module | None) -> None:
+        if isinstance(name, str) and hasattr(type(self), name):
+            raise KeyError(f"{name!r} cannot name a module: it is taken by a method")
+        self._register(name, Role.CHILD, module)
+
+    register_module = add_module
 
     def get_submodule(self, target: str) -> Module:
         """The module at a dotted path, such as "features.0"."""
-        modules = dict(self._walk())
-        if target not in modules:
-            raise AttributeError(f"{type(self).__name__} has no module {target!r}")
-        return modules[target]
+        return self._member_at(target, Role.CHILD) if target else self
 
-    def named_children(self) -> Iterator[tuple[str, Module]]:
-        return ((name, value) for name, value in vars(self).items() if isinstance(value, Module))
+    def set_submodule(self, target: str, module: Module) -> None:
+        path, _, name = target.rpartition(".")
+        self.get_submodule(path).add_module(name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        return self._member_at(target, Role.PARAMETER)
+
+    def get_buffer(self, target: str) -> Tensor:
+        return self._member_at(target, Role.BUFFER)
+
+    def _member_at(self, target: str, role: Role) -> Any:
+        path, _, name = target.rpartition(".")
+        found = self.get_submodule(path)._members(role)
+        if name not in found:
+            raise AttributeError(f"{type(self).__name__} has no {role.value} {target!r}")
+        return found[name]
+
+    def _members(self, wanted: Role) -> dict[str, Any]:
+        """The members of one role that are not None, in the order in which they were added."""
+        values = vars(self)
+        return {name: values[name] for name, role in self._roles.items() if role is wanted and values[name] is not None}
 
     def _walk(self, path: str = "") -> Iterator[tuple[str, Module]]:
         yield path, self
-        for name, child in self.named_children():
-            yield from child._walk(f"{path}.{name}" if path else name)
+        for name, child in self._members(Role.CHILD).items():
+            yield from child._walk(_joined(path, name))
 
-    def _tensors(
-        self, wanted: Callable[[Module, str, Tensor], bool], prefix: str = "", recurse: bool = True
-    ) -> Iterator[tuple[str, Any]]:
+    def _named_tensors(self, role: Role, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Any]]:
         for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
-            for name, value in sorted(vars(module).items(), key=lambda item: not isinstance(item[1], Parameter)):
+            for name, t in module._members(role).items():
+                yield _joined(path, name), t
+
+    def _tensors(self, wanted: Callable[[Module, str, Tensor], bool]) -> Iterator[tuple[str, Any]]:
+        for path, module in self._walk():
+            for name, value in vars(module).items():
                 if isinstance(value, Tensor) and wanted(module, name, value):
-                    yield f"{path}.{name}" if path else name, value
+                    yield _joined(path, name), value
 
-    def named_modules(self) -> Iterator[tuple[str, Module]]:
-        return _once_each(self._walk())
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _once_each(self._members(Role.CHILD).items())
 
-    def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
-        found = dict(_once_each(self._tensors(_is_parameter, prefix, recurse)))
+    def named_modules(self, *, prefix: str = "", remove_duplicate: bool = True) -> Iterator[tuple[str, Module]]:
+        return _once_each(self._walk(prefix)) if remove_duplicate else self._walk(prefix)
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        found = list(self._named_tensors(Role.PARAMETER, prefix, recurse))
         if recurse:
-            self._refuse_stray_parameters(set(found.values()))
-        return iter(found.items())
+            self._refuse_stray_parameters({parameter for _, parameter in found})
+        return _once_each(found) if remove_duplicate else iter(found)
 
     def _refuse_stray_parameters(self, known: set[Parameter]) -> None:
         """Layers kept in a plain list would run but never be trained or saved."""
@@ -145,11 +204,14 @@ class Module:
                         "they would not be trained or saved; use nn.ModuleList, nn.ModuleDict or nn.ParameterList"
                     )
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        return _once_each(self._tensors(lambda module, name, t: name in module._buffers, prefix, recurse))
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        found = self._named_tensors(Role.BUFFER, prefix, recurse)
+        return _once_each(found) if remove_duplicate else found
 
     def children(self) -> Iterator[Module]:
-        return (module for _, module in _once_each(self.named_children()))
+        return (module for _, module in self.named_children())
 
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
@@ -161,17 +223,24 @@ class Module:
         return (buffer for _, buffer in self.named_buffers("", recurse))
 
     def _saved(self) -> dict[str, Tensor]:
-        return dict(self._tensors(lambda module, name, t: module._buffers.get(name, isinstance(t, Parameter))))
+        saved = {}
+        for path, module in self._walk():
+            buffers = {name: t for name, t in module._members(Role.BUFFER).items() if name not in module._unsaved}
+            for name, t in (module._members(Role.PARAMETER) | buffers).items():
+                saved[_joined(path, name)] = t
+        return saved
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """A snapshot of the parameters and buffers, under PyTorch's keys. Training leaves it as it is."""
-        return {name: Tensor(t.detach()._array) for name, t in self._saved().items()}
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """A snapshot of the parameters and buffers, under PyTorch's keys. `keep_vars` gives the tensors themselves."""
+        return {prefix + key: t if keep_vars else Tensor(t.detach()._array) for key, t in self._saved().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Take the values of Tensors or arrays by name. On any mismatch nothing is changed."""
         own = self._saved()
+        optional = {_joined(path, name) for path, module in self._walk() for name in module._optional}
         mismatch = Mismatch(
-            [key for key in own if key not in state_dict], [key for key in state_dict if key not in own]
+            missing_keys=[key for key in own if key not in state_dict and key not in optional],
+            unexpected_keys=[key for key in state_dict if key not in own],
         )
         values = {key: as_tensor(state_dict[key], t.dtype) for key, t in own.items() if key in state_dict}
         problems = [
@@ -197,6 +266,8 @@ class Module:
         return self
 
     def train(self, mode: bool = True) -> Self:
+        if mode not in (False, True):
+            raise ValueError(f"train takes True or False, not {mode!r}; to train on data, write ac.fit(model, data)")
         self.training = mode
         for child in self.children():
             child.train(mode)
@@ -225,6 +296,9 @@ class Module:
         Module.edits += 1
         return self
 
+    def type(self, dst_type: Any) -> Self:
+        return self.to(dst_type)
+
     def float(self) -> Self:
         return self.to(np.float32)
 
@@ -243,15 +317,16 @@ class Module:
         return ", ".join(f"{name}={value!r}" for name, value in plain.items() if name != "training" and name[0] != "_")
 
     def __repr__(self) -> str:
-        children = "".join(f"\n({name}): {child!r}" for name, child in self.named_children()).replace("\n", "\n  ")
-        return f"{type(self).__name__}({self.extra_repr()}{children}{children and chr(10)})"
+        children = "".join(f"\n({name}): {child!r}" for name, child in self._modules.items()).replace("\n", "\n  ")
+        ending = "\n)" if children else ")"
+        return f"{type(self).__name__}({self.extra_repr()}{children}{ending}"
 
 
 _PLAIN = list, tuple, dict
 
 
-def _is_parameter(module: Module, name: str, t: Tensor) -> bool:
-    return isinstance(t, Parameter)
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
 
 
 def _held_by(container: Any) -> Iterator[Parameter]:
@@ -259,12 +334,12 @@ def _held_by(container: Any) -> Iterator[Parameter]:
         if isinstance(item, Parameter):
             yield item
         elif isinstance(item, Module):
-            yield from (p for _, p in item._tensors(_is_parameter))
+            yield from (p for _, p in item._named_tensors(Role.PARAMETER))
         elif isinstance(item, _PLAIN):
             yield from _held_by(item)
 
 
-def _once_each(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _once_each(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     first: dict[int, tuple[str, Any]] = {}
     for name, value in named:
         first.setdefault(id(value), (name, value))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import no_grad
+from .borrowing import borrowed
 from .module import Module
 
 
@@ -17,13 +18,12 @@ def summary(model: Module, example: Any = None) -> str:
     """Each layer with its parameter count and, given a batch or a batch's shape, the shape of its output."""
     shapes: dict[Module, Any] = {}
     if example is not None:
-        with ExitStack() as undo, no_grad():
+        with ExitStack() as undo, no_grad(), borrowed(model):
             for module in model.modules():
-                undo.callback(setattr, module, "training", module.training)
                 undo.enter_context(
                     module.register_forward_hook(lambda m, _, y: shapes.update({m: getattr(y, "shape", "")}))
                 )
-            model.eval()(np.zeros(example, np.float32) if isinstance(example, tuple) else example)
+            model(np.zeros(example, np.float32) if isinstance(example, tuple) else example)
     rows = [("Layer", "Type", "Output", "Parameters")]
     for name, module in model.named_modules():
         own = sum(p.size for p in module.parameters(recurse=False))
