@@ -18,6 +18,7 @@ from ..ops.pool import MaxPool2d, MaxPoolScatter
 from ..ops.reduce import Sum
 from ..ops.shape import Cast, Detach
 from .graph import Graph, Instruction, has_effects
+from .native import is_native
 
 _MONOTONE = {ReLU: ReLUGrad, Tanh: TanhGrad, Sigmoid: SigmoidGrad}
 _READS_DY = (ConvTranspose2d, 0, 1), (ConvWeightGrad, 1, 1)
@@ -164,11 +165,10 @@ def _skip_losers(graph: Graph) -> None:
     def rule(instruction: Instruction) -> list[Instruction] | None:
         op, inputs, outputs = instruction
         maker = makers.get(inputs[1]) if type(op) is ConvWeightGrad and op.groups == 1 else None
-        if maker and type(maker.op) is MaxPoolScatter and graph.kinds[outputs[0]][1] == np.float32:
-            from ..kernels.cpu import skips_losers
-
-            if skips_losers(op.window, maker.op.window, graph.kinds[inputs[0]][0][0], *graph.kinds[outputs[0]][0][:2]):
-                return [Instruction(PooledWeightGrad(op.window, maker.op.window), (inputs[0], *maker.inputs), outputs)]
+        if maker and type(maker.op) is MaxPoolScatter:
+            skipping = Instruction(PooledWeightGrad(op.window, maker.op.window), (inputs[0], *maker.inputs), outputs)
+            if is_native(graph, skipping):  # a back end takes it only where that is quicker
+                return [skipping]
         return None
 
     _rewrite(graph, rule)

@@ -54,7 +54,7 @@ class Divide(Op):
     """y = a / b, so da = dy / b and db = -dy * y / b."""
 
     def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
-        return a / b
+        return kernels.divide(a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return -dy * (a / b) / b if wanted else dy / b
@@ -67,7 +67,7 @@ class Power(Op):
     saves = BOTH
 
     def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
-        return a ** b.item() if b.ndim == 0 else a**b  # NumPy has fast paths for a Python exponent
+        return kernels.power(a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor, y: Tensor) -> Tensor:
         if wanted:
@@ -81,7 +81,7 @@ class Remainder(Op):
     """y = a - floor(a / b) * b, so da = dy and db = -dy * floor(a / b)."""
 
     def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
-        return a % b
+        return kernels.remainder(a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return -dy * floor_divide(a, b) if wanted else dy
@@ -94,7 +94,7 @@ class Negative(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return -x
+        return kernels.negative(x)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return -dy
@@ -105,7 +105,7 @@ class Maximum(Op):
     """The larger input gets dy; equal inputs get half each."""
 
     def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
-        return np.maximum(a, b)
+        return kernels.maximum(a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return where(b < a if wanted else a < b, 0, where(a == b, dy * 0.5, dy))
@@ -116,7 +116,7 @@ class Clip(Op):
     """x gets dy where it lies within the bounds, and a bound gets dy where it took over."""
 
     def forward(self, kernels: Kernels, x: Array, low: Array, high: Array) -> Array:
-        return np.clip(x, low, high)
+        return kernels.clip(x, low, high)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
         if wanted == 0:
@@ -129,7 +129,7 @@ class Where(Op):
     """Each entry of dy goes to the input that was chosen there."""
 
     def forward(self, kernels: Kernels, condition: Array, a: Array, b: Array) -> Array:
-        return np.where(condition, a, b)
+        return kernels.where(condition, a, b)
 
     def vjp(self, wanted: int, dy: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return where(condition, dy, 0) if wanted == 1 else where(condition, 0, dy)
@@ -142,7 +142,7 @@ class Exp(Op):
     saves = OUTPUT
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.exp(x)
+        return kernels.exp(x)
 
     def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
         return dy * y
@@ -153,7 +153,7 @@ class Log(Op):
     """y = log(x), so dx = dy / x."""
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.log(x)
+        return kernels.log(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
         return dy / x
@@ -164,7 +164,7 @@ class Log1p(Op):
     """y = log(1 + x), so dx = dy / (1 + x)."""
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.log1p(x)
+        return kernels.log1p(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
         return dy / (1 + x)
@@ -177,7 +177,7 @@ class Sqrt(Op):
     saves = OUTPUT
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.sqrt(x)
+        return kernels.sqrt(x)
 
     def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
         return dy / (2 * y)
@@ -188,7 +188,7 @@ class Abs(Op):
     """y = |x|, so dx = dy * sign(x)."""
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.abs(x)
+        return kernels.absolute(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
         return dy * Plain(np.sign)(x)
@@ -199,7 +199,7 @@ class Sin(Op):
     """y = sin(x), so dx = dy * cos(x)."""
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.sin(x)
+        return kernels.sin(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
         return dy * cos(x)
@@ -210,7 +210,7 @@ class Cos(Op):
     """y = cos(x), so dx = -dy * sin(x)."""
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.cos(x)
+        return kernels.cos(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
         return -dy * sin(x)
@@ -224,7 +224,7 @@ class Step(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return self.function(x)
+        return kernels.fuse(self.function, x)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return where(False, dy, 0)
@@ -242,7 +242,9 @@ class Plain(Constant):
         return self.function.__name__
 
     def forward(self, kernels: Kernels, *arrays: Array) -> Array:
-        return self.function(*arrays, **dict(self.options))
+        if isinstance(self.function, np.ufunc):
+            return kernels.fuse(self.function, *arrays)
+        return kernels.apply(self.function, self.options, *arrays)
 
 
 def _named(function: Callable[..., Tensor], name: str) -> Callable[..., Tensor]:

@@ -1,6 +1,5 @@
 """NumPy's indexing. Arrays in a key are inputs of the op, so they are copied and a replay reads them afresh."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import index
 from typing import Any
@@ -9,16 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..autograd import INPUTS, NOTHING, Op, Tensor, as_tensor
+from ..kernels.reference.indexing import ARRAY, is_basic
+from ..kernels.reference.indexing import whole_key as whole_key
 from ..kernels.types import Array, Kernels, Shape
 from .elementwise import where
-
-ARRAY = "array"  # stands in a key for the next index array
-
-
-def whole_key(key: tuple[Any, ...], indices: Sequence[Any]) -> tuple[Any, ...]:
-    """`key` with the index arrays back in their places."""
-    remaining = iter(indices)
-    return tuple(next(remaining) if part is ARRAY else part for part in key)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +22,7 @@ class Index(Op):
     saves, is_view = INPUTS, True
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
-        return x[whole_key(self.key, indices)]
+        return kernels.sliced(self.key, x) if is_basic(self.key) else kernels.index(self.key, x, *indices)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
         return IndexAdd(self.key, x.shape)(dy, *indices)
@@ -43,12 +36,7 @@ class IndexAdd(Op):
     shape: Shape
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
-        result = np.zeros(self.shape, x.dtype)
-        if indices:
-            np.add.at(result, whole_key(self.key, indices), x)
-        else:
-            result[self.key] = x
-        return result
+        return kernels.index_add(self.key, self.shape, x, *indices)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
         return Index(self.key)(dy, *indices)
@@ -62,9 +50,7 @@ class Put(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, x: Array, values: Array, *indices: Array) -> Array:
-        result = x.copy(order="K")
-        result[whole_key(self.key, indices)] = values
-        return result
+        return kernels.put(self.key, x, values, *indices)
 
     def vjp(self, wanted: int, dy: Tensor, *saved: Tensor) -> Tensor:
         return Index(self.key)(dy) if wanted else self(dy, as_tensor(0, dy.dtype))

@@ -49,7 +49,7 @@ class Extreme(Op):
         return "Max" if self.largest else "Min"
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return (x.max if self.largest else x.min)(axis=self.axes, keepdims=self.keepdims)
+        return kernels.extreme(self.largest, self.axes, self.keepdims, x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
         kept = _kept(x.shape, self.axes)
@@ -65,7 +65,7 @@ class CumulativeSum(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return x.cumsum(self.axis)
+        return kernels.cumulative_sum(self.axis, x)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return self(dy.flip(self.axis)).flip(self.axis)

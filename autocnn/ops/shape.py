@@ -38,7 +38,7 @@ class Transpose(Op):
     saves, is_view = NOTHING, True
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return x.transpose(self.axes)
+        return kernels.transpose(self.axes, x)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return Transpose(tuple(map(self.axes.index, range(len(self.axes)))))(dy)
@@ -52,7 +52,7 @@ class Broadcast(Op):
     saves, is_view = NOTHING, True
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.broadcast_to(x, self.shape)
+        return kernels.broadcast_to(self.shape, x)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return dy  # the engine does the sum
@@ -66,7 +66,7 @@ class Cast(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return x.astype(self.dtype, copy=False)
+        return kernels.cast(self.dtype, x)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return dy
@@ -77,7 +77,7 @@ class Detach(Constant):
     is_view = True
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return x.view()
+        return kernels.sliced((...,), x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +89,7 @@ class Concatenate(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, *arrays: Array) -> Array:
-        return np.concatenate(arrays, self.axis)
+        return kernels.concatenate(self.axis, *arrays)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return _along(dy, self.axis, slice(*self.bounds[wanted : wanted + 2]))
@@ -104,7 +104,7 @@ class Pad(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.pad(x, self.widths, constant_values=self.value)
+        return kernels.pad(self.widths, self.value, x)
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return dy[tuple(slice(before, size - after) for (before, after), size in zip(self.widths, dy.shape))]
@@ -161,7 +161,7 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
 
 def expand_dims(x: Any, axis: Any) -> Tensor:
     x = as_tensor(x)
-    return reshape(x, np.expand_dims(x._array, axis).shape)
+    return reshape(x, np.expand_dims(np.broadcast_to(0, x.shape), axis).shape)
 
 
 def squeeze(x: Any, axis: Any = None, *, dim: Any = None) -> Tensor:
@@ -172,7 +172,7 @@ def squeeze(x: Any, axis: Any = None, *, dim: Any = None) -> Tensor:
     axes = None if axis is None else normalize_axis_tuple(axis, x.ndim)
     if any(x.shape[a] != 1 for a in axes or ()):
         raise ValueError(f"axis {axis} of shape {x.shape} is not of length 1; squeeze(dim={axis}) would leave it be")
-    return reshape(x, x._array.squeeze(axes).shape)
+    return reshape(x, [size for a, size in enumerate(x.shape) if size != 1 or (axes is not None and a not in axes)])
 
 
 def broadcast_to(x: Any, shape: Any) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Observer, Op, Tensor, observe, state
-from ..kernels import host
+from ..kernels.executable import Executable
 
 
 class Together(Op):
@@ -16,7 +16,7 @@ class Together(Op):
 
     def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor | None]:
         if not (state.observer or state.grad_enabled) and type(self).__base__ is Together:
-            arrays = host.together((_plan_vjps, self, tuple(needs)), dy._array, saved[0]._array, saved[1]._array)
+            arrays = _TOGETHER.run(self, tuple(needs), dy._array, saved[0]._array, saved[1]._array)
             if arrays:
                 grads = map(Tensor, arrays)
                 return [next(grads) if needed else None for needed in needs]
@@ -39,7 +39,10 @@ class _Planning(Observer):
         return self.stand_in(op.forward(self.kernels, *[self.buffers[id(t._array)] for t in inputs]))
 
 
-def _plan_vjps(op: Op, needs: Sequence[bool], kernels: Any, *buffers: Any) -> tuple[Any, ...]:
+def _plan_vjps(kernels: Any, op: Op, needs: Sequence[bool], *buffers: Any) -> tuple[Any, ...]:
     with observe(_Planning(kernels)) as planning:
         grads = Op.vjps(op, needs, *[Tensor(planning.stand_in(buffer)) for buffer in buffers])
     return tuple(planning.buffers[id(grad._array)] for grad in grads if grad is not None)
+
+
+_TOGETHER = Executable(_plan_vjps, lambda *_: (), settings=2)  # it gives () where tuned kernels would not be used

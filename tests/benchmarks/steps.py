@@ -27,14 +27,15 @@ def peak_flops():
     from autocnn.kernels import cpu
     from autocnn.kernels.cpu.products import contract
 
-    def compute(kernels, a):
+    def compute(plan, a):
         b, c = cpu.Buffer.new((1, 96, 32)), cpu.Buffer.new((1, 48, 32))
-        cpu.layout.assign(kernels.plan, b, cpu.layout.ZERO)
-        kernels.plan.step(1, (a, b), (c,))(lambda task: [contract(task, a, b, c) for _ in range(1000)])
+        cpu.layout.assign(plan, b, cpu.layout.ZERO)
+        plan.step(1, (a, b), (c,))(lambda task: [contract(task, a, b, c) for _ in range(1000)])
         return c
 
     a = np.ones((1, 48, 96), np.float32)
-    run = cpu.tuned(compute, [a], None)
+    plan, given = cpu.Plan(1), cpu.Buffer.like(a)
+    run = cpu.Program(plan, [given], [compute(plan, given)]).function(False, None, False)
     return 2 * 48 * 96 * 32 * 1000 / min(times(lambda: run(a), 0.5)) * get_num_threads()
 
 

@@ -2,16 +2,18 @@
 
 import importlib
 import pkgutil
-import sys
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pytest
 
 import autocnn as ac
 from autocnn.autograd import Observer, observe
-from autocnn.kernels import host, reference
+from autocnn.compiler.graph import has_effects
+from autocnn.kernels import cpu, reference
+from autocnn.kernels.executable import LEAST_ENTRIES
+from autocnn.kernels.kernel import like
+from autocnn.kernels.symbolic import sketch
 from autocnn.testing import check_op
 from tests.ops.samples import Draw
 from tests.ops.table import ROWS, evaluate
@@ -106,28 +108,21 @@ def test_tuned_kernels_match_the_reference_kernels(row):
             assert np.linalg.norm(tuned - plain) <= 1e-5 * np.linalg.norm(plain), sample
 
 
-def test_the_large_samples_reach_every_tuned_kernel(monkeypatch):
+def test_the_large_samples_reach_every_tuned_kernel():
     """Otherwise the test above could compare a reference kernel with itself."""
-    unreached = {name for name in reference.__all__ if getattr(host, name) is not getattr(reference, name)}
+    unreached = set(cpu.TUNED)
 
-    def watch(name, kernel, *arguments):
-        result, modules = kernel(*arguments), set()
-        if name in unreached:  # run it again, now that no planning is left to do
-            sys.setprofile(lambda frame, *_: modules.add(frame.f_globals["__name__"]))
-            try:
-                kernel(*arguments)
-            finally:
-                sys.setprofile(None)
-            if any(module.startswith("autocnn.kernels.cpu") for module in modules):
-                unreached.remove(name)
-        return result
+    class Reach(Observer):
+        def applied(self, op, inputs, outputs):
+            if not has_effects(op):
+                computation = sketch(op.forward, [like(t) for t in inputs])
+                if max((x.size for x in computation.symbols()), default=0) >= LEAST_ENTRIES and cpu.takes(computation):
+                    unreached.difference_update(call.function for call in computation.calls)
 
-    assert unreached
-    for name in unreached:
-        monkeypatch.setattr(host, name, partial(watch, name, getattr(host, name)))
-    for row in ROWS:
-        for seed in range(4):
-            Sample(row, seed, large=True).results(laid_out(seed))
+    with observe(Reach()):
+        for row in ROWS:
+            for seed in range(4):
+                Sample(row, seed, large=True).results(laid_out(seed))
     assert not unreached
 
 

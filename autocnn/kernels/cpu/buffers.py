@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..types import Array, Shape
+from ..types import FLOAT32, Array, Shape
 
-FLOAT32 = np.dtype(np.float32)
 CHANNELS_LAST = (0, 2, 3, 1)
 KERNEL_ORDER = (2, 3, 1, 0)  # of a weight (out, in, rows, columns)
 
@@ -63,9 +62,6 @@ class Buffer:
     @property
     def size(self) -> int:
         return prod(self.shape)
-
-    def __array__(self, *_: object, **__: object) -> Array:
-        raise Unsupported  # it has no values yet
 
     def __len__(self) -> int:
         return self.shape[0]

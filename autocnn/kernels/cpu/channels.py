@@ -2,11 +2,13 @@
 
 from math import gcd
 
+from .. import reference
 from ..types import Shape
-from .buffers import CHANNELS_LAST, Buffer, Unsupported
+from .buffers import CHANNELS_LAST, Buffer
 from .layout import channels_last, dense, samples_first
 from .plan import Plan, Task
 from .products import summed_over_tasks
+from .registry import implements
 from .routines import channels as routines
 from .routines.vectors import LANES
 
@@ -31,10 +33,13 @@ def _sums(plan: Plan, channels: int, *maps: Buffer, mean: Buffer | None = None) 
     return totals
 
 
+def _kept(axes: Shape, x: Buffer) -> list[int]:
+    return [axis for axis in range(x.ndim) if axis not in axes and x.shape[axis] > 1]
+
+
+@implements(reference.total, lambda axes, _, x: x.ndim and _kept(axes, x) in ([], [1] * (x.ndim in (2, 4))))
 def total(plan: Plan, axes: Shape, keepdims: bool, x: Buffer) -> Buffer:
-    kept = [axis for axis in range(x.ndim) if axis not in axes and x.shape[axis] > 1]
-    if not x.ndim or kept not in ([], [1]) or (kept and x.ndim not in (2, 4)):
-        raise Unsupported
+    kept = _kept(axes, x)
     channels = x.shape[1] if kept else 1
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes]
     x = dense(plan, x, (CHANNELS_LAST if x.ndim == 4 else None) if kept else x.order)
@@ -55,6 +60,7 @@ def _affine(plan: Plan, mean: Buffer, factors: Buffer, *maps: Buffer) -> Buffer:
     return y
 
 
+@implements(reference.normalize)
 def normalize(plan: Plan, eps: float, x: Buffer, *per_channel: Buffer) -> Buffer:
     weight, bias, mean, var = (dense(plan, t) for t in per_channel)
     factors = Buffer.new((2, weight.size))
@@ -66,6 +72,7 @@ def normalize(plan: Plan, eps: float, x: Buffer, *per_channel: Buffer) -> Buffer
     return _affine(plan, mean, factors, channels_last(plan, x))
 
 
+@implements(reference.batch_norm)
 def batch_norm(plan: Plan, eps: float, x: Buffer, weight: Buffer, bias: Buffer) -> tuple[Buffer, Buffer, Buffer]:
     x, channels = channels_last(plan, x), weight.size
     stats = [Buffer.new((4, channels)) for _ in range(plan.threads)]
@@ -84,6 +91,7 @@ def batch_norm(plan: Plan, eps: float, x: Buffer, weight: Buffer, bias: Buffer) 
     return normalize(plan, eps, x, weight, bias, mean, var), mean, var
 
 
+@implements(reference.batch_norm_grad)
 def batch_norm_grad(plan: Plan, eps: float, dy: Buffer, x: Buffer, *per_channel: Buffer) -> tuple[Buffer, ...]:
     weight, mean, var = (dense(plan, t) for t in per_channel)
     dy, x, channels = channels_last(plan, dy), channels_last(plan, x), weight.size

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from .. import reference
 from ..geometry import Window
 from . import depthwise, winograd
-from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer, Unsupported
+from .buffers import CHANNELS_LAST, FLOAT32, KERNEL_ORDER, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last, dense, padded, windows
 from .plan import Plan, Task
 from .products import contract, cycles, offsets, summed_over_tasks
+from .registry import implements
 from .routines import pooling
 from .routines.vectors import LANES
 from .stacking import stacking
@@ -99,6 +101,7 @@ def _narrows(window: Window, groups: int, outputs: int, inputs: int) -> bool:
     return reversible and window.size[1] > 1 and outputs <= LANES // 2 and inputs >= 2 * LANES
 
 
+@implements(reference.conv2d)
 def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
     w, bias = dense(plan, w, KERNEL_ORDER, False), None if bias is None else dense(plan, bias)
     if _narrows(window, groups, len(w), w.shape[1]):
@@ -169,6 +172,7 @@ def _rotated(plan: Plan, w: Buffer, groups: int) -> Buffer:
     return turned
 
 
+@implements(reference.conv2d_input_grad)
 def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer) -> Buffer:
     sizes, lanewise = (len(dy), len(w), w.shape[1]), _is_depthwise(groups, groups * w.shape[1], len(w))
     if groups == 1 and winograd.pays(window, *sizes, backward=True):
@@ -188,6 +192,7 @@ def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Bu
     return _backward(plan, window, groups, dy, w, lanewise)
 
 
+@implements(reference.conv2d_weight_grad)
 def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer) -> Buffer:
     dy = channels_last(plan, dy)
     dw = Buffer.new((dy.shape[1], x.shape[1] // groups, *window.size), KERNEL_ORDER)
@@ -239,8 +244,17 @@ def _weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer)
     return dw
 
 
+def skips_losers(window: Window, pool: Window, x: Buffer, dy: Buffer, winners: Buffer) -> bool:
+    """Whether `pooled_weight_grad` takes this convolution and pool, and is quicker than scattering first."""
+    plain = pool.size == pool.stride == (2, 2) and pool.dilation == (1, 1) and pool.padded == pool.input
+    square = window.size in ((3, 3), (5, 5)) and window.stride == window.dilation == (1, 1)
+    quicker = x.shape[1] <= 8 and not winograd.pays(window, len(x), dy.shape[1], x.shape[1])
+    return x.dtype == dy.dtype == FLOAT32 and plain and square and quicker
+
+
+@implements(reference.pooled_weight_grad, skips_losers, any_dtype=True)
 def pooled_weight_grad(plan: Plan, window: Window, pool: Window, x: Buffer, dy: Buffer, winners: Buffer) -> Buffer:
-    """The weight's gradient from that of a max pool behind the convolution. See `skips_losers` for when."""
+    """The weight's gradient from that of a max pool behind the convolution."""
     x, dy, size = _readable(plan, x, window, False), channels_last(plan, dy), window.size[0]
     if not winners.is_dense(CHANNELS_LAST):
         raise Unsupported
@@ -259,22 +273,17 @@ def pooled_weight_grad(plan: Plan, window: Window, pool: Window, x: Buffer, dy: 
     return dw
 
 
-def skips_losers(window: Window, pool: Window, samples: int, outputs: int, inputs: int) -> bool:
-    """Whether `pooled_weight_grad` takes this convolution and pool, and is quicker than scattering first."""
-    plain = pool.size == pool.stride == (2, 2) and pool.dilation == (1, 1) and pool.padded == pool.input
-    square = window.size in ((3, 3), (5, 5)) and window.stride == window.dilation == (1, 1)
-    return plain and square and inputs <= 8 and not winograd.pays(window, samples, outputs, inputs)
-
-
 def _constant_kernel(window: Window, channels: int, scale: float) -> Buffer:
     """A mean pool is a depthwise convolution with equal weights."""
     return Buffer.holding(np.full(channels, scale))[:, None, None, None].broadcast_to((channels, 1, *window.size))
 
 
+@implements(reference.sum_pool)
 def sum_pool(plan: Plan, window: Window, scale: float, x: Buffer) -> Buffer:
     return _forward(plan, window, x.shape[1], x, _constant_kernel(window, x.shape[1], scale), None, True)
 
 
+@implements(reference.sum_pool_spread)
 def sum_pool_spread(plan: Plan, window: Window, scale: float, dy: Buffer) -> Buffer:
     kernel = _constant_kernel(window, dy.shape[1], scale)
     if not window.tiles_input:

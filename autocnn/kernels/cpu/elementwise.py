@@ -1,14 +1,15 @@
 """Arithmetic and activations, of arrays of one shape or with one value for all entries or for each channel."""
 
 from functools import partial
-from math import prod
 
 import numpy as np
 
+from .. import reference
 from ..types import Shape
-from .buffers import CHANNELS_LAST, FLOAT32, Buffer, Unsupported
+from .buffers import CHANNELS_LAST, FLOAT32, Buffer
 from .layout import dense, samples_first
 from .plan import Plan, Task
+from .registry import implements
 from .routines import pointwise as routines
 from .routines.vectors import LANES
 
@@ -20,11 +21,19 @@ def _order(full: list[Buffer], per_channel: bool) -> Shape:
     return next((x.order for x in full if x.is_dense(x.order)), tuple(range(full[0].ndim)))
 
 
+def _repeats_a_row(shape: Shape, operands: tuple[Buffer, ...]) -> bool:
+    """Whether one operand is whole, and the other is whole too, one number, or one for each channel."""
+    small = [x for x in operands if x.shape != shape and x.size > 1]
+    if all(x.shape != shape for x in operands):
+        return False
+    return not small or (len(shape) == 4 and small[0].shape[-3:] == (small[0].size, 1, 1) and small[0].strides[-3] != 0)
+
+
 def pointwise(name: str, plan: Plan, *operands: Buffer) -> Buffer:
     shape = np.broadcast_shapes(*(x.shape for x in operands))
+    if not _repeats_a_row(shape, operands):
+        operands = tuple(x.broadcast_to(shape) for x in operands)
     full = [x for x in operands if x.shape == shape]
-    if not full or any(x.dtype != FLOAT32 for x in operands):
-        raise Unsupported
     small = next((x for x in operands if x.shape != shape), None)
     y = Buffer.new(shape, _order(full, small is not None and small.size > 1 and small.shape[-3:] == (small.size, 1, 1)))
     full, order, columns = [dense(plan, x, y.order) for x in full], y.order, 0
@@ -33,8 +42,6 @@ def pointwise(name: str, plan: Plan, *operands: Buffer) -> Buffer:
     elif small is not None:
         spread = small.broadcast_to(shape).transpose(order)
         repeats = next(axis for axis, stride in enumerate(spread.strides) if stride)
-        if small.size != prod(spread.shape[repeats:]):
-            raise Unsupported
         row = spread[(0,) * repeats]
         times = LANES // np.gcd(row.size, LANES) if row.size < 4 * LANES else 1  # so that a row is whole vectors
         small = dense(plan, row.broadcast_to((int(times), *row.shape)), by_sample=False)
@@ -58,12 +65,24 @@ def pointwise(name: str, plan: Plan, *operands: Buffer) -> Buffer:
     return y
 
 
-subtract, multiply = partial(pointwise, "subtract"), partial(pointwise, "multiply")
-relu, relu_grad = partial(pointwise, "relu"), partial(pointwise, "relu_grad")
-tanh, tanh_grad = partial(pointwise, "tanh"), partial(pointwise, "tanh_grad")
-sigmoid, sigmoid_grad = partial(pointwise, "sigmoid"), partial(pointwise, "sigmoid_grad")
+for _kernel in (
+    reference.subtract,
+    reference.multiply,
+    reference.relu,
+    reference.relu_grad,
+    reference.tanh,
+    reference.tanh_grad,
+    reference.sigmoid,
+    reference.sigmoid_grad,
+):
+    implements(_kernel)(partial(pointwise, _kernel.__name__))
 
 
+@implements(
+    reference.add,
+    lambda a, b: a.dtype == b.dtype == (FLOAT32 if a.ndim or b.ndim or a.dtype != np.int64 else np.int64),
+    True,
+)
 def add(plan: Plan, a: Buffer, b: Buffer) -> Buffer:
     if not (a.shape == b.shape == () and a.dtype == b.dtype == np.int64):
         return pointwise("add", plan, a, b)
@@ -72,6 +91,7 @@ def add(plan: Plan, a: Buffer, b: Buffer) -> Buffer:
     return y
 
 
+@implements(reference.running_average)
 def running_average(plan: Plan, keep: float, take: float, running: Buffer, batch: Buffer) -> Buffer:
     y, running, batch = Buffer.new(running.shape), dense(plan, running), dense(plan, batch)
 

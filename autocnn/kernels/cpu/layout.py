@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from itertools import product
 
+from .. import reference
 from ..geometry import Window
 from ..types import Shape
 from .buffers import CHANNELS_LAST, FLOAT32, Buffer, Unsupported
 from .plan import Plan, Task
+from .registry import implements
 from .routines import copying
 from .routines.vectors import LANES
 
@@ -102,5 +104,11 @@ def windows(x: Buffer, window: Window) -> Buffer:
     return x.view(x.shape[:2] + window.output + window.size, (*x.strides[:2], *steps))
 
 
+implements(reference.transpose)(lambda plan, axes, x: x.transpose(axes))
+implements(reference.broadcast_to)(lambda plan, shape, x: x.broadcast_to(shape))
+implements(reference.sliced)(lambda plan, key, x: x[key])
+
+
+@implements(reference.reshape)
 def reshape(plan: Plan, shape: Shape, x: Buffer) -> Buffer:
     return dense(plan, x).reshape(*shape)

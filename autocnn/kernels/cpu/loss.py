@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from .buffers import FLOAT32, Buffer, Unsupported
+from .. import reference
+from .buffers import FLOAT32, Buffer
 from .channels import total
 from .layout import dense
 from .plan import Plan, Task
 from .program import FAILURE
+from .registry import implements
 from .routines import loss as routines
 
 
+@implements(reference.class_targets, lambda _, dtype, *others: dtype == FLOAT32 and others[3].dtype == np.int64, True)
 def class_targets(
     plan: Plan,
     classes: int,
@@ -20,8 +23,6 @@ def class_targets(
     labels: Buffer,
     weight: Buffer | None = None,
 ) -> Buffer:
-    if dtype != FLOAT32 or labels.dtype != np.int64:
-        raise Unsupported
     targets = Buffer.new((len(labels), classes))
     weight = Buffer.holding(np.ones(classes)) if weight is None else dense(plan, weight)
 
@@ -37,6 +38,7 @@ def _work(logits: Buffer) -> int:
     return logits.size + 60 * len(logits)
 
 
+@implements(reference.cross_entropy)
 def cross_entropy(plan: Plan, summed: bool, logits: Buffer, targets: Buffer) -> Buffer:
     losses = Buffer.new((len(logits),))
 
@@ -48,6 +50,7 @@ def cross_entropy(plan: Plan, summed: bool, logits: Buffer, targets: Buffer) -> 
     return total(plan, (0,), False, losses) if summed else losses
 
 
+@implements(reference.cross_entropy_grad)
 def cross_entropy_grad(plan: Plan, dy: Buffer, logits: Buffer, targets: Buffer) -> Buffer:
     dx, by_row = Buffer.new(logits.shape), dy.broadcast_to((len(logits),))
 

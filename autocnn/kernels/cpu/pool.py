@@ -4,20 +4,26 @@ from math import prod
 
 import numpy as np
 
+from .. import reference
 from ..geometry import Window
-from .buffers import CHANNELS_LAST, Buffer, Unsupported
+from .buffers import CHANNELS_LAST, FLOAT32, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last
 from .plan import Plan, Task
+from .registry import implements
 from .routines import pooling
 from .routines.vectors import LANES
 
 
+def _takes(window: Window, maps: Buffer, *winners: Buffer) -> bool:
+    fits_a_byte = prod(window.size) <= 256  # as a winner must
+    return maps.dtype == FLOAT32 and fits_a_byte and window.dilation == (1, 1)
+
+
 def _variant(window: Window, channels: int) -> tuple[int, int, bool, bool]:
-    if prod(window.size) > 256 or window.dilation != (1, 1):  # a winner must fit a byte
-        raise Unsupported
     return *window.size, window.padded != window.input, channels % LANES > 0
 
 
+@implements(reference.max_pool, _takes)
 def max_pool(plan: Plan, window: Window, x: Buffer) -> tuple[Buffer, Buffer]:
     variant, x, geometry = _variant(window, x.shape[1]), channels_last(plan, x), Buffer.holding(window, np.int64)
     y, winners = (Buffer.new(x.shape[:2] + window.output, CHANNELS_LAST, dtype) for dtype in (x.dtype, np.uint8))
@@ -30,6 +36,7 @@ def max_pool(plan: Plan, window: Window, x: Buffer) -> tuple[Buffer, Buffer]:
     return y, winners
 
 
+@implements(reference.max_pool_scatter, _takes, any_dtype=True)
 def max_pool_scatter(plan: Plan, window: Window, dy: Buffer, winners: Buffer) -> Buffer:
     variant, dy, geometry = _variant(window, dy.shape[1]), channels_last(plan, dy), Buffer.holding(window, np.int64)
     if not winners.is_dense(CHANNELS_LAST):

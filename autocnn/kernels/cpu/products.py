@@ -7,10 +7,12 @@ from math import prod
 
 import numpy as np
 
+from .. import reference
 from ..types import Shape
-from .buffers import Buffer, Unsupported
+from .buffers import Buffer
 from .layout import assign, dense
 from .plan import CACHE, Plan, Step, Task, blocks
+from .registry import implements
 from .routines import pointwise, product
 from .routines.vectors import LANES, REGISTERS
 
@@ -171,6 +173,7 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
         contract(task, a[None], b[None], c[None], None if bias is None else bias[None])
 
 
+@implements(reference.linear)
 def linear(plan: Plan, x: Buffer, w: Buffer, bias: Buffer | None = None) -> Buffer:
     y = Buffer.new((len(x), len(w)))
     _matrix_product(plan, x, w.transpose((1, 0)), y, None if bias is None else dense(plan, bias))
@@ -181,10 +184,9 @@ def _swapped(x: Buffer) -> Buffer:
     return x.transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
+@implements(reference.matmul, lambda t_a, t_b, a, b: a.shape[-1 - t_a] == b.shape[-2 + t_b])
 def matmul(plan: Plan, transpose_a: bool, transpose_b: bool, a: Buffer, b: Buffer) -> Buffer:
     a, b = _swapped(a) if transpose_a else a, _swapped(b) if transpose_b else b
-    if a.shape[-1] != b.shape[-2]:
-        raise Unsupported
     if a.ndim == b.ndim == 2:
         if transpose_a:  # a weight's gradient, which is laid out like the weight: transposed
             return _swapped(linear(plan, _swapped(b), a))

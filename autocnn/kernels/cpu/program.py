@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backend import Runnable
 from ..types import Array
 from . import memory as pool
 from . import workers
@@ -76,42 +77,38 @@ class Program:
             code[start] = len(code)
         return np.array(code, np.int64)
 
-    def function(self, several: bool, on_refusal: Callable[..., Any], reuse: bool) -> Callable[..., Any]:
+    def function(self, several: bool, on_refusal: Callable[..., Any], reuse: bool) -> Runnable:
         """A function from the input arrays to the output, or to a tuple of `several`, which nothing else is using.
 
         A routine that finds bad values leaves it to `on_refusal` to say which. `reuse` keeps earlier outputs.
-        The function's `guess` is the same for any arrays as many, and gives None if they are laid out otherwise.
         """
-        run, threads, needed, makers = _driver(), self._threads, self._workspace, self._outputs
+        run, needed, makers = _driver(), self._workspace, self._outputs
         make_all = pool.reusing(makers) if reuse else lambda: tuple(map(call, makers))
         make_all = (lambda: (makers[0](),)) if len(makers) == 1 else make_all
         make, workspace = make_all if several else makers[0], pool.workspace
 
         def checking(layouts: list[int]) -> Callable[..., Any]:
             table = np.array([self._code.ctypes.data, workers.POOL, *layouts], np.int64)
-            entry = ctypes.c_void_p(table.ctypes.data)
+            entry = table.ctypes.data_as(ctypes.c_void_p)  # which keeps the table alive
 
             def function(*arrays: Array) -> Any:
                 result: Any = make()
                 memory = workspace.array
                 if len(memory) < needed:
                     memory = workspace.grow(needed)
-                if workers.running < threads:
-                    workers.start(threads)
+                if workers.running < self._threads:  # `self` also keeps the code and its constants alive
+                    workers.start(self._threads)
                 status = run(entry, (memory,) + arrays + (result if several else (result,)))
                 if status == driver.DONE:
                     return result
                 return on_refusal(*arrays) if status == driver.REFUSED else None
 
-            vars(function)["keeps_alive"] = self, table
             return function
 
         layouts = [len(self._inputs)]
         for x in self._inputs:
             layouts += id(x.dtype), x.ndim, *x.shape, *(stride * x.dtype.itemsize for stride in x.strides)
-        function, size = checking([0]), self._code.nbytes + sum(m.size for m in self._constants)
-        vars(function).update(guess=checking(layouts), size=size)
-        return function
+        return Runnable(checking([0]), checking(layouts), self._code.nbytes + sum(m.size for m in self._constants))
 
 
 def _lay_out(stages: list[Stage], given: set[Memory]) -> tuple[dict[Memory, int], int]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from .buffers import FLOAT32, Buffer, Unsupported
+from .. import reference
+from .buffers import FLOAT32, Buffer
 from .layout import dense
 from .plan import Plan, Task
+from .registry import implements
 from .routines import update as routines
 from .routines.vectors import LANES
 
@@ -15,8 +17,6 @@ def _update(
     """Each parameter comes as `floats` arrays of its shape, the second its gradient, and then its `counters`."""
     jobs = []
     for given in zip(*[iter(arrays)] * (floats + counters)):
-        if any(x.dtype != FLOAT32 or x.shape != given[0].shape for x in given[:floats]):
-            raise Unsupported
         order = given[0].order
         w, grad, *state = [dense(plan, x, order, False) for x in given[:floats]] + list(given[floats:])
         jobs.append((w, grad, state, [Buffer.new(x.shape, order if x.ndim else None, x.dtype) for x in (w, *state)]))
@@ -35,9 +35,16 @@ def _update(
     return results
 
 
+def _alike(arrays: Sequence[Buffer], floats: int, counters: int) -> bool:
+    groups = zip(*[iter(arrays)] * (floats + counters))
+    return all(x.dtype == FLOAT32 and x.shape == given[0].shape for given in groups for x in given[:floats])
+
+
+@implements(reference.sgd_step, lambda with_momentum, _, *arrays: _alike(arrays, 2 + with_momentum, 0), True)
 def sgd_step(plan: Plan, with_momentum: bool, settings: Buffer, *arrays: Buffer) -> tuple[Buffer, ...]:
     return _update(plan, lambda: routines.sgd(with_momentum), settings, arrays, 2 + with_momentum, 0)
 
 
+@implements(reference.adam_step, lambda _, *arrays: _alike(arrays, 4, 1), True)
 def adam_step(plan: Plan, settings: Buffer, *arrays: Buffer) -> tuple[Buffer, ...]:
     return _update(plan, routines.adam, settings, arrays, 4, 1)

@@ -8,14 +8,12 @@ from math import isfinite
 
 import numpy as np
 
-from ..types import Array
+from ..kernel import kernel, like
+from ..types import Array, Spec
+from .reductions import log_softmax
 
 
-def log_softmax(axis: int, x: Array) -> Array:
-    shifted = x - np.maximum.reduce(x, axis, keepdims=True)
-    return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
-
-
+@kernel(settings=5, result=lambda classes, dtype, *others: Spec((len(others[3]), classes), dtype))
 def class_targets(
     classes: int,
     dtype: np.dtype,
@@ -44,6 +42,7 @@ def class_targets(
     return targets
 
 
+@kernel(settings=1, result=lambda summed, logits, targets: Spec(() if summed else (len(logits),), logits.dtype))
 def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     log_p = log_softmax(1, logits)
     if summed and isfinite(total := float(np.vdot(targets, log_p))):
@@ -52,6 +51,7 @@ def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     return -(targets * log_p).sum(axis=None if summed else 1)
 
 
+@kernel(result=lambda dy, logits, targets: like(logits))
 def cross_entropy_grad(dy: Array, logits: Array, targets: Array) -> Array:
     """p - t for a row of targets that sums to 1; `dy` is one number, or one per sample."""
     scores = np.exp(logits - logits.max(axis=1, keepdims=True))

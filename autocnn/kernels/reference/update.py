@@ -6,9 +6,15 @@ The result has the same order, less the gradients.
 
 import numpy as np
 
-from ..types import Array
+from ..kernel import kernel, like
+from ..types import Array, Spec
 
 
+def _less_gradients(arrays: tuple[Array, ...], each: int) -> tuple[Spec, ...]:
+    return tuple(like(x) for position, x in enumerate(arrays) if position % each != 1)
+
+
+@kernel(settings=1, result=lambda with_momentum, settings, *arrays: _less_gradients(arrays, 2 + with_momentum))
 def sgd_step(with_momentum: bool, settings: Array, *arrays: Array) -> tuple[Array, ...]:
     rate, momentum, decay, nesterov = settings.tolist()
     results = []
@@ -21,6 +27,7 @@ def sgd_step(with_momentum: bool, settings: Array, *arrays: Array) -> tuple[Arra
     return tuple(results)
 
 
+@kernel(result=lambda settings, *arrays: _less_gradients(arrays, 5))
 def adam_step(settings: Array, *arrays: Array) -> tuple[Array, ...]:
     rate, beta1, beta2, eps, decay, decoupled_decay = settings.tolist()
     results = []
