@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .kernel import Kernel, Namespace
-from .types import Array, Shape, Spec
+from .types import FLOAT32, Array, Shape, Spec
 
 
 class Symbol(NDArrayOperatorsMixin):
@@ -82,10 +82,10 @@ class Computation:
 
     def call(self, kernel: Kernel, *arguments: Any) -> Any:
         settings, operands = arguments[: kernel.settings], arguments[kernel.settings :]
-        specs = kernel.result and kernel.result(*arguments)
-        if specs is None or any(type(x) is not Symbol for x in operands):
+        if kernel.result is None or self.needs_values or any(type(x) is not Symbol for x in operands):
             self.needs_values = True
-            return kernel.definition(*_values(arguments))
+            return Symbol(self, (), FLOAT32)  # nothing will be planned, so any symbol will do
+        specs = kernel.result(*arguments)
         results = tuple(Symbol(self, *spec) for spec in ([specs] if type(specs) is Spec else specs))
         self.calls.append(Call(kernel.definition, settings, operands, results))
         return results[0] if type(specs) is Spec else results
