@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint oracles
+.PHONY: demo test lint oracles versions emulated
 
 demo: .venv/has-
 	$(BIN)/autocnn train
@@ -17,6 +17,16 @@ lint: .venv/has-lint
 
 # PyTorch, ONNX Runtime, MPI and a browser driver: without them the tests that need them skip.
 oracles: .venv/has-oracles
+
+# These two make environments of their own. docs/platforms.md says what they need.
+versions:
+	tests/platforms/run lowest -n auto
+	tests/platforms/run latest -n auto
+
+emulated:
+	tests/platforms/run windows
+	tests/platforms/run arm
+	tests/platforms/run apple
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
