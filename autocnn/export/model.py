@@ -1,16 +1,17 @@
 """From a model to an ONNX file."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from ..autograd import as_tensor
+from ..autograd import Tensor, as_tensor
 from ..kernels.types import Array
 from ..nn import Module
+from ..nn.borrowing import borrowed
 from ..training.serialization import write_whole
 from .batch import BatchBound, expected_steps, free_batch
 from .graph import ExportError, Graph
@@ -37,33 +38,31 @@ def export_onnx(
     if not examples or not all(x.ndim and len(x) for x in examples):
         shapes = ", ".join(str(x.shape) for x in examples) or "nothing"
         raise ExportError(f"the example must be a batch of at least one sample, such as x[:1], and it holds {shapes}")
-    with _borrowing() as prepare:
+    with ExitStack() as loans:
+        lent: set[Module] = set()
+
+        def prepare(module: Module) -> None:
+            """A function's modules are known only once it calls them."""
+            if module not in lent:
+                lent.update(module.modules())
+                loans.enter_context(borrowed(module, undo=True))
+
         if isinstance(model, Module):
             prepare(model)
         traces, graph = _probe(model, examples, prepare, proto.evaluate)
-        state = model._tensors(lambda *_: True) if isinstance(model, Module) else ()
-        names = {id(t._array): name for name, t in state}
+        names = _weight_names(model)
     write_whole(path, proto.build(graph, traces, names, metadata or {}).SerializeToString())
 
 
-@contextmanager
-def _borrowing() -> Iterator[Callable[[Module], None]]:
-    """Gives a function that puts a module in eval mode. Afterwards each has its old attributes again."""
-    found: dict[int, tuple[Module, dict[str, Any]]] = {}
-
-    def prepare(module: Module) -> None:
-        if id(module) not in found:
-            for part in module.modules():
-                found.setdefault(id(part), (part, dict(vars(part))))
-            module.eval()
-
-    try:
-        yield prepare
-    finally:
-        for module, attributes in found.values():
-            vars(module).clear()
-            vars(module).update(attributes)
-        Module.edits += 1
+def _weight_names(model: Any) -> dict[int, str]:
+    """The dotted path of each Tensor that a module holds, by the identity of its array."""
+    modules = model.named_modules() if isinstance(model, Module) else ()
+    return {
+        id(value._array): f"{path}.{name}" if path else name
+        for path, module in modules
+        for name, value in vars(module).items()
+        if isinstance(value, Tensor)
+    }
 
 
 def _probe(

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..autograd import Tensor
 from ..autograd.random import generator
+from ..kernels.types import Array
 from .mode import private_modes
 from .module import Module
 
@@ -52,7 +53,7 @@ def _put_back_later(stack: ExitStack, modules: list[Module]) -> None:
     for module in modules:
         stack.callback(_restore_attributes, module, dict(vars(module)))
         for buffer in module.buffers(recurse=False):
-            stack.callback(_restore_values, buffer, buffer.detach())
+            stack.callback(_restore_values, buffer, buffer._array)
 
 
 def _restore_attributes(module: Module, before: dict[str, Any]) -> None:
@@ -65,6 +66,6 @@ def _restore_attributes(module: Module, before: dict[str, Any]) -> None:
             now[name] = value
 
 
-def _restore_values(buffer: Tensor, before: Tensor) -> None:
-    if buffer._array is not before._array:
-        buffer.assign(before)
+def _restore_values(buffer: Tensor, before: Array) -> None:
+    if buffer._array is not before:
+        buffer.assign(Tensor(before))

@@ -189,14 +189,14 @@ class MultiStepLR(_Stairs):
     def __init__(
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
-        self.milestones, self.gamma = Counter(milestones), gamma
+        self.milestones, self.gamma = list(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, t: int) -> float:
         return self.gamma ** sum(step <= t for step in Counter(self.milestones).elements())
 
     def _rate(self, t: int, lr: float, base: float) -> float:
-        return lr * self.gamma ** Counter(self.milestones)[t]  # a file gives back a plain list or dict
+        return lr * self.gamma ** Counter(self.milestones)[t]  # PyTorch's state has a Counter for the list
 
 
 class ConstantLR(_Stairs):

@@ -1,77 +1,117 @@
-"""A model's outputs, loss and accuracy on a data set."""
+"""A model's outputs, loss and accuracy on a data set. The model is only read, so any number of threads may share it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from math import prod
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from math import nan
 from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, enable_grad, no_grad
-from ..data import DataLoader, Dataset, Splits, as_dataset
+from ..autograd import Tensor, no_grad
+from ..data import Dataset
 from ..kernels.types import Array
 from ..nn import Module
-from .criterion import DISTANCES, Criterion
+from ..nn.borrowing import borrowed
+from .criterion import Criterion
+from .reading import Pair, first_pair, for_scoring, labels_of, pairs
 from .world import World
 
-CHUNK_VALUES = 1 << 17  # of input at a time: the activations then stay within a few tens of megabytes
 
-
-def default_chunk(data: Dataset) -> int:
-    return max(1, min(1024, CHUNK_VALUES // max(1, prod(data.shape))))
-
-
-@contextmanager
-def in_mode(model: Module, training: bool) -> Iterator[None]:
-    """Train or evaluate within the block. In a model that is already training, layers set to `eval()` stay so."""
-    before = {module: module.training for module in model.modules()}
-    if not (training and model.training):
-        model.train(training)
-    try:
-        yield
-    finally:
-        for module, mode in before.items():
-            if module.training != mode:
-                module.training = mode
+def in_mode(model: Module, training: bool) -> Any:
+    return borrowed(model, training=training)
 
 
 def predict(model: Module, data: Any) -> Array:
     """The model's outputs in eval mode for every sample, computed a few samples at a time."""
     if isinstance(data, list) and data and not isinstance(data[0], tuple):
         data = Dataset(data)  # inputs alone, even if there are two of them
-    data = _held_out(data)
-    size = default_chunk(data)
-    with in_mode(model, False), no_grad():
-        chunks = (Tensor(data.batch(slice(start, start + size))[0]) for start in range(0, len(data), size))
-        return np.concatenate([model(x)._array for x in chunks])
+    chunks = list(outputs(model, data))
+    if not chunks:
+        raise ValueError("the data holds no samples")
+    return np.concatenate(chunks)
+
+
+def outputs(model: Module, data: Any) -> Iterator[Array]:
+    """As `predict`, chunk by chunk, for a caller that need not hold all outputs at once."""
+    for x, _ in pairs(for_scoring(data, keep_last=True)):
+        yield _output(model, x)
+
+
+def _output(model: Module, x: Array) -> Array:
+    with borrowed(model), no_grad():
+        output = model(Tensor(x))
+    if not isinstance(output, Tensor):
+        raise TypeError(f"the model must return one Tensor, not {type(output).__name__}")
+    return output._array
 
 
 def evaluate(
     model: Module, data: Any, loss: Any = "cross_entropy", targets: tuple[float, float] | None = None
 ) -> dict[str, float]:
     """The "loss" and, where the targets are classes, the "accuracy" in eval mode. `loss` and `targets` are `fit`'s."""
-    data = _held_out(data)
-    criterion = Criterion(loss, data.labels, targets)
-    if criterion.function in DISTANCES:  # it finds its targets from the graph behind an output
-        with in_mode(model, False), enable_grad():
-            x, y = map(Tensor, data.batch([0]))
-            criterion(model(x), y)
-    return measure(model, data, criterion, World())
+    data = for_scoring(data)
+    x, _ = first_pair(data)
+    criterion = Criterion(loss, labels_of(data), targets)
+    criterion.learn_levels(model, x)
+    return measure(model, data, criterion, World(), "the data")
 
 
-def measure(model: Module, data: Dataset, criterion: Criterion, world: World) -> dict[str, float]:
-    share = data.subset(world.share(len(data)))
-    parts = world.gather(predict(model, share) if len(share) else None)
-    outputs = np.concatenate([part for part in parts if part is not None])
+def measure(model: Module, data: Any, criterion: Criterion, world: World, name: str) -> dict[str, float]:
+    """Each rank scores its share of `data`. An error calls that data by `name`."""
+    total = denominator = right = counted = 0.0
+    kept: list[Pair] = []
+    for first, (x, y) in _share(data, world):
+        _refuse_nan(x, y, first, data, name)
+        output = _output(model, x)
+        if criterion.function is None:  # a user's own loss may not be a sum over samples, so it needs them all
+            kept.append((output, y))
+        else:
+            part = len(y) if criterion.summed else criterion.rules.denominator(y)
+            if part:
+                total += _loss(criterion, output, y) * (1 if criterion.summed else part)
+                denominator += part
+        hits = criterion.rules.hits(output, y)
+        right, counted = right + hits[0], counted + hits[1]
+    total, denominator, right, counted = np.sum(world.gather((total, denominator, right, counted)), axis=0).tolist()
+    if criterion.function is None:
+        loss = _own_loss(criterion, [pair for part in world.gather(kept) for pair in part])
+    else:
+        loss = total / denominator if denominator else nan
+    return {"loss": loss, "accuracy": right / counted} if counted else {"loss": loss}
+
+
+def _share(data: Any, world: World) -> Iterable[tuple[int, Pair]]:
+    """This rank's batches, each with the number of its first sample."""
+    if isinstance(data, Dataset):
+        share = world.share(len(data))
+        return _numbered(pairs(data.subset(share)), share.start)
+    return islice(_numbered(pairs(data), 0), world.rank, None, world.size)
+
+
+def _numbered(batches: Iterable[Pair], first: int) -> Iterator[tuple[int, Pair]]:
+    for x, y in batches:
+        yield first, (x, y)
+        first += len(x)
+
+
+def _refuse_nan(x: Array, y: Array, first: int, data: Any, name: str) -> None:
+    for part, values in ("input", x), ("target", y):
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            row = first + int(np.isnan(values).reshape(len(values), -1).any(axis=1).argmax())
+            where = f"sample {row} of {name}"
+            if isinstance(data, Dataset) and data._rows is not None:
+                where += f", which is sample {data._rows[row]} of the set that it was taken from"
+            raise ValueError(f"there is a NaN in the {part} of {where}")
+
+
+def _loss(criterion: Criterion, output: Array, y: Array) -> float:
     with no_grad():
-        loss = criterion(Tensor(outputs), Tensor(data.labels)).item()
-    right, counted = criterion.hits(outputs, data.labels)
-    return {"loss": loss / len(data) if criterion.summed else loss} | ({"accuracy": right / counted} if counted else {})
+        return criterion(Tensor(output), Tensor(y)).item()
 
 
-def _held_out(data: Any) -> Dataset:
-    if isinstance(data, Splits):
-        raise TypeError("say which split to use, such as data.test")
-    if not len(data := data.as_dataset() if isinstance(data, DataLoader) else as_dataset(data)):
-        raise ValueError("the data holds no samples")
-    return data
+def _own_loss(criterion: Criterion, batches: list[Pair]) -> float:
+    """On all outputs at once. Batches of differing shapes cannot be joined, so their losses are averaged."""
+    if len({(output.shape[1:], y.shape[1:]) for output, y in batches}) == 1:
+        return _loss(criterion, *map(np.concatenate, zip(*batches)))
+    losses = [_loss(criterion, output, y) for output, y in batches]
+    return float(np.average(losses, weights=[len(y) for _, y in batches]))

@@ -2,28 +2,29 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from hashlib import sha256
 from math import prod
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..autograd import enable_grad
+from ..autograd import Tensor, enable_grad, reverse_order
 from ..autograd.random import generator
-from ..data import DataLoader, Dataset, Splits, as_dataset, stratified_split
+from ..data import Augment, DataLoader, Dataset, Splits, as_dataset, stratified_split
 from ..data.errors import PathLike
 from ..nn import Module
+from ..nn.borrowing import borrowed
 from ..optim import Adam, Optimizer
 from ..optim.lr_scheduler import OneCycleLR
-from .batches import Batches
+from .batches import Batches, DatasetBatches, LoaderBatches
 from .checkpoint import Checkpoint
 from .criterion import Criterion
-from .evaluation import default_chunk, in_mode
 from .gradient import CHUNKED_BATCH_NORM, Gradient
+from .job import FIRST_SETTINGS, Job, describe, describe_loss, difference, fingerprint, first_settings
 from .loop import History, Loop, Position
 from .parallel import synchronise
 from .progress import Progress
+from .reading import Pair, default_chunk, first_pair, for_scoring, is_loader, labels_of, takes_each_sample_once
 from .step import make_step, safe_to_compile, uses_batch_statistics
 from .world import World, mpi_world
 
@@ -56,13 +57,13 @@ def fit(
     on_epoch: Callable[[History], Any] | None = None,
     progress: bool = True,
 ) -> History:
-    """Train `model` on `train`, a data set or `(x, y)`, and return the history by epoch.
+    """Train `model` on `train`, a data set, a loader or `(x, y)`, and return the history by epoch.
 
     optimizer: Adam by default. It says how many samples a step takes, unless `batch_size` does.
     loss: a function of (output, targets), a loss layer or a built-in's name. Class labels suit every built-in.
     validation: data to measure after each epoch, or a fraction of `train` to hold out for that.
     scheduler: stepped after each epoch (OneCycleLR: each step), or as `scheduler_interval` says: "epoch" or "step".
-    targets: what class labels become for a squared error: (-1, 1) after a tanh, and otherwise (0, 1).
+    targets: what class labels become for a squared error: (-1, 1) straight after a tanh, and otherwise (0, 1).
     augment: a function of (images, generator) that changes each batch, such as `data.Augment`.
     clip_grad_norm: the largest norm of all gradients together.
     chunk_size: the most samples to run at once. By default only a whole-set gradient is taken in chunks.
@@ -81,38 +82,65 @@ def fit(
     optimizer = Adam(model.parameters()) if optimizer is None else optimizer
     _check_optimizer(optimizer, model, clip_grad_norm)
     sampling, drop_last = optimizer.sampling, False
-    if isinstance(train, DataLoader):
+    transform, holds_out = None, validation is None or isinstance(validation, Real)
+    if takes_each_sample_once(train) and train.collate_fn is None:  # cutting its data set ourselves is quicker
         sampling, drop_last = "shuffle" if train.shuffle else "sequential", train.drop_last
-        train, batch_size, augment = train.dataset, batch_size or train.batch_size, augment or train.augment
+        # It may normalise the pictures, and then samples that are held out need it too. An Augment only adds noise.
+        transform = None if isinstance(train.augment, Augment) else train.augment
+        batch_size, augment = batch_size or train.batch_size, _one_after_another(train.augment, augment)
+        train = train.as_dataset()
+    elif is_loader(train) and batch_size is not None:
+        raise ValueError("this loader makes its own batches, so leave out batch_size")
     train, validation = split_off_validation(train, validation, needed=restarts > 1 or patience is not None)
-    if validation is not None and train.labels is not None:
-        _check_alike(train, validation)
-    criterion = Criterion(loss, train.labels, targets)
+    if transform and holds_out and validation is not None:
+        validation = DataLoader(validation, default_chunk(validation), augment=transform)
+    example = first_pair(train)
+    criterion = Criterion(loss, labels_of(train), targets)
+    criterion.learn_levels(model, example[0])
+    _check_stray_parameters(optimizer, model, criterion, example)
+    if validation is not None:
+        _check_alike(train, validation, example[1])
     gradient = Gradient(model, criterion, world, optimizer.parameters())
     synchronise(world, [*gradient.parameters, *model.buffers()])
     if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint)
 
-    with checkpoint.claimed() if checkpoint and world.rank == 0 else nullcontext(), in_mode(model, True), enable_grad():
-        whole_set, batch_norm = (batch_size or optimizer.batch_size) is None, uses_batch_statistics(model)
-        batch_size = min(batch_size or optimizer.batch_size or len(train), len(train))
-        chunk_size = _chunk_size(chunk_size, train, batch_size, whole_set, batch_norm, world)
-        avoid_single = batch_norm and batch_size > 1
-        batches = Batches(train, batch_size, sampling, chunk_size, augment, world, avoid_single, drop_last)
+    claim = checkpoint.claimed() if checkpoint and world.rank == 0 else nullcontext()
+    with claim, borrowed(model, training=True), enable_grad():
+        batch_norm = uses_batch_statistics(model)
+        batches: Batches
+        if isinstance(train, Dataset):
+            whole_set = (batch_size or optimizer.batch_size) is None
+            batch_size = min(batch_size or optimizer.batch_size or len(train), len(train))
+            chunk_size = _chunk_size(chunk_size, train, batch_size, whole_set, batch_norm, world)
+            avoid_single = batch_norm and batch_size > 1
+            batches = DatasetBatches(chunk_size, augment, world, train, batch_size, sampling, avoid_single, drop_last)
+        else:
+            batches = LoaderBatches(chunk_size, augment, world, train)
         replayable = not getattr(optimizer, "needs_closure", False) and chunk_size is None
         compiled = replayable and (safe_to_compile(gradient, optimizer) if compile is None else compile)
         per_step = _steps_with_batches(scheduler, scheduler_interval, optimizer)
+        compared = checkpoint is not None or world.size > 1  # else no pass through the data is spent on its digest
         job = {
-            "data": _fingerprint(train),
+            "data": fingerprint(train) if compared else None,
+            "validation data": fingerprint(validation) if compared and validation is not None else None,
             "batch size": batch_size,
             "sampling": sampling,
             "optimiser": type(optimizer).__name__,
             "schedule": scheduler and type(scheduler).__name__,
+            "steps per epoch": len(batches),
+            "scheduler_interval": "step" if per_step else "epoch",
+            "loss": describe_loss(criterion),
+            "targets": criterion.levels and [float(level) for level in criterion.levels],
+            "augment": describe(augment),
+            "clip_grad_norm": clip_grad_norm,
+            FIRST_SETTINGS: first_settings(optimizer, scheduler),
         }
-        plan = job, epochs, patience, restarts, len(validation or ())
+        plan = job, epochs, patience, restarts
         if any(other != plan for other in world.gather(plan)):
             raise ValueError("the ranks differ in their data or settings; give every rank the same whole data set")
-        saved = world.broadcast(_saved_state(checkpoint, resume, job) if world.rank == 0 else None)
+        rate_may_move = scheduler is not None or on_epoch is not None
+        saved = world.broadcast(_saved_state(checkpoint, resume, job, rate_may_move) if world.rank == 0 else None)
         if saved is None and per_step and isinstance(scheduler, OneCycleLR):
             _check_cycle(scheduler, epochs, len(batches))
         loop = Loop(
@@ -131,7 +159,7 @@ def fit(
             checkpoint=checkpoint,
             on_epoch=on_epoch,
             progress=Progress(progress and world.rank == 0, epochs, len(batches)),
-            job=job,
+            job=saved["job"] if saved else job,
             at=Position(seed=int(generator().integers(1 << 62))),
         )
         if saved:
@@ -146,25 +174,27 @@ def fit(
     return history
 
 
-def split_off_validation(train: Any, validation: Any, needed: bool) -> tuple[Dataset, Dataset | None]:
-    """The samples to train on and those to choose by. The latter never come from a test split."""
+def split_off_validation(train: Any, validation: Any, needed: bool) -> tuple[Any, Any]:
+    """The samples to train on and those to choose by, each a Dataset or a loader. A test split is never used."""
     if isinstance(validation, Real) and validation == 0:
         validation = None
     if validation is None and isinstance(train, Splits):
         validation = train.validation
     if isinstance(validation, Splits):
         raise TypeError("say which split to validate on, such as data.validation, or give a fraction to hold out")
-    train = as_dataset(train)
+    train = train if is_loader(train) else as_dataset(train)
     if validation is None and needed:
         validation = VALIDATION_FRACTION
     if isinstance(validation, Real):
+        if is_loader(train):
+            raise ValueError("no samples can be held out of this loader's batches; give data of its own as validation")
         train, validation = stratified_split(train, float(validation))
         if len(train) and not len(validation):
             raise ValueError("there are no samples to validate on: holding one out needs two of a class to train on")
     elif validation is not None:
-        validation = validation.as_dataset() if isinstance(validation, DataLoader) else as_dataset(validation)
+        validation = for_scoring(validation)
     for name, data in ("train", train), ("validate", validation):
-        if data is not None and not len(data):
+        if isinstance(data, Dataset) and not len(data):
             raise ValueError(f"there are no samples to {name} on")
     return train, validation
 
@@ -187,12 +217,37 @@ def _check_optimizer(optimizer: Any, model: Module, clip: float | None) -> None:
         raise ValueError(f"{type(optimizer).__name__} searches along true gradients, so they cannot be clipped")
 
 
-def _check_alike(train: Dataset, validation: Dataset) -> None:
+def _check_stray_parameters(optimizer: Optimizer, model: Module, criterion: Criterion, example: Pair) -> None:
+    """Refuse an optimiser that was made before a layer was replaced. It would leave the new layer untrained."""
+    held, own = set(optimizer.parameters()), set(model.parameters())
+    untrained = [name for name, p in model.named_parameters() if p.requires_grad and p not in held]
+    if not untrained or held <= own:
+        return
+    with borrowed(model, undo=True), enable_grad():
+        loss = criterion(model(Tensor(example[0])), Tensor(example[1]))
+    used = {source for node in reverse_order([loss._node]) for source in node.sources}  # a loss may have parameters
+    if strays := [p for p in optimizer.parameters() if p not in own and p not in used]:
+        raise ValueError(
+            f"the optimiser holds parameters that the model does not, such as {strays[0].describe()}, and it lacks "
+            f"the model's {untrained[0]}; make the optimiser after the model's layers have been replaced"
+        )
+
+
+def _check_alike(train: Any, validation: Any, train_labels: Any) -> None:
     """Found now, not after the first epoch."""
-    if validation.labels is None or validation.labels.shape[1:] != train.labels.shape[1:]:
+    _, labels = first_pair(validation)
+    if labels is None or labels.ndim != train_labels.ndim:
         raise ValueError("the validation data needs labels like those of the training data")
-    if train.classes and validation.classes and train.classes != validation.classes:
+    classes = [data.classes for data in (train, validation) if isinstance(data, Dataset) and data.classes]
+    if len(classes) == 2 and classes[0] != classes[1]:
         raise ValueError("the validation data has other classes than the training data")
+
+
+def _one_after_another(first: Any, second: Any) -> Any:
+    """The loader's `augment` and then `fit`'s, of which either may be None."""
+    if first is None or second is None or first is second:
+        return first or second
+    return lambda images, random: second(first(images, random), random)
 
 
 def _chunk_size(
@@ -231,7 +286,7 @@ def _redrawing(model: Module, optimizer: Optimizer, needed: bool) -> Callable[[M
         raise ValueError("restarts need initialize=, a function that draws the model's weights anew")
 
     def redraw(model: Module) -> None:
-        fixed = {p: p.detach() for p in model.parameters() if p not in trained}
+        fixed = {p: p.numpy() for p in model.parameters() if p not in trained}
         for layer in reversed(layers):  # inner layers first, so that a model's own scheme has the last word
             layer.reset_parameters()
         for p, value in fixed.items():
@@ -240,23 +295,15 @@ def _redrawing(model: Module, optimizer: Optimizer, needed: bool) -> Callable[[M
     return redraw
 
 
-def _fingerprint(data: Dataset) -> str:
-    """Tells data sets apart by their labels and, where reading gives the same each time, some of their samples."""
-    digest = sha256(np.ascontiguousarray(data.labels).tobytes())
-    if not data.lazy:
-        for row in range(0, len(data), -(-len(data) // 64)):
-            digest.update(data.batch([row])[0].tobytes())
-    return f"{len(data)} samples of shape {data.shape}, digest {digest.hexdigest()[:12]}"
-
-
-def _saved_state(checkpoint: Checkpoint | None, resume: bool, job: dict[str, Any]) -> dict[str, Any] | None:
+def _saved_state(checkpoint: Checkpoint | None, resume: bool, job: Job, rate_may_move: bool) -> dict[str, Any] | None:
     if resume and checkpoint is None:
         raise ValueError("resume=True needs checkpoint=, the file to continue from")
     if checkpoint and checkpoint.path.exists() and not resume:
         raise FileExistsError(f"{checkpoint.path} exists; pass resume=True to continue it, or name another file")
     if checkpoint is None or (saved := checkpoint.read()) is None:
         return None
-    for name, value in job.items():
-        if saved["job"].get(name) != value:
-            raise ValueError(f"{checkpoint.path}: its {name} was {saved['job'].get(name)}, and now is {value}")
+    if changed := difference(job, saved, rate_may_move):
+        raise ValueError(
+            f"{checkpoint.path}: {changed}; resume with the same settings, or load its weights and start a new training"
+        )
     return saved

@@ -49,7 +49,7 @@ class Gradient:
         if self.criterion.function is None:
             loss, whole = self._in_two_passes(read, chunks, y)
             return self._combine(loss, y, self._portion, before), whole
-        denominator, total, outputs = self.criterion.denominator(y._array), 0.0, []
+        denominator, total, outputs = self.criterion.rules.denominator(y._array), 0.0, []
         for chunk in chunks:
             output = self._forward_chunk(read(chunk))
             outputs.append(output._array)
@@ -91,7 +91,7 @@ class Gradient:
     def _portion(self, y: Array) -> float:
         if self.criterion.function is None:
             return 1 / self.world.size
-        return self.criterion.portion(y[self.world.share(len(y))], self.criterion.denominator(y))
+        return self.criterion.portion(y[self.world.share(len(y))], self.criterion.rules.denominator(y))
 
     def _copy_statistics(self) -> list[Tensor]:
         return [buffer.detach() for buffer in self._statistics]

@@ -3,14 +3,13 @@
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import inf, isfinite
+from math import ceil, inf, isfinite, nan, sqrt
 from typing import Any
 
 import numpy as np
 
 from ..autograd import Tensor
 from ..autograd.random import generator, manual_seed
-from ..data import Dataset
 from ..nn import Module
 from ..optim import Optimizer
 from ..optim.lr_scheduler import ReduceLROnPlateau
@@ -22,6 +21,7 @@ from .progress import Progress
 from .step import Step
 
 BLOCKS_PER_SNAPSHOT = 64
+RATES_PER_EPOCH = 16  # that the history keeps, of a schedule that moves with each step
 State = dict[str, Any]
 
 
@@ -35,6 +35,8 @@ class History(dict[str, list[float]]):
     best_epoch = 0  # the epoch, counted from 1, whose weights the model has
     starts: list[float]  # with restarts, the validation loss that each reached; the lists are of the lowest
     compiled = False
+    gradient_norms: dict[str, list[float]]  # by parameter, at each epoch's first step
+    rates: list[tuple[float, float]]  # (epochs done, rate) within the epochs, where a schedule moves with each step
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Position:
     sums: tuple[float, ...] = (0.0, 0.0, 0.0)  # over this epoch: the loss, right predictions, all predictions
     lr: float | None = None  # at this epoch's first step
     history: dict[str, list[float]] = field(default_factory=dict)
+    gradient_norms: list[list[float]] = field(default_factory=list)  # by epoch and parameter; NaN for no gradient
+    rates: list[tuple[float, float]] = field(default_factory=list)
     best: State | None = None  # this start's best epoch, for early stopping
     kept: State | None = None  # the best of the earlier starts
     scores: tuple[float, ...] = ()  # of the earlier starts
@@ -62,7 +66,7 @@ class Loop:
     criterion: Criterion
     step: Step
     batches: Batches
-    validation: Dataset | None
+    validation: Any  # a Dataset, a loader or None
     epochs: int
     patience: int | None
     restarts: int
@@ -75,6 +79,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.world = self.batches.world
+        self._parameters = dict(self.model.named_parameters())
         self._fresh = self.state()
         self._signals: list[int] = []
 
@@ -113,6 +118,9 @@ class Loop:
         history = History(chosen["history"])
         history.best_epoch = chosen["epoch"]
         history.starts = [*self.at.scores, result["score"]] if self.restarts > 1 else []
+        by_parameter = zip(self._parameters, zip(*chosen.get("gradient_norms", ())))
+        history.gradient_norms = {name: list(norms) for name, norms in by_parameter if not np.isnan(norms).all()}
+        history.rates = chosen.get("rates", [])
         return history
 
     def _run_start(self) -> State:
@@ -120,15 +128,20 @@ class Loop:
             while self.at.epoch < self.epochs and not self._out_of_patience():
                 if self._run_epoch():
                     break
+            if self.at.best and not isfinite(self.at.best["score"]):
+                raise Diverged("the validation loss was not finite after any epoch, so no epoch can be called the best")
         except Diverged as error:
             self.restore(self._safe)
             if self.at.start + 1 == self.restarts and not isfinite(min(self.at.scores, default=inf)):
                 self._save()
                 raise
             self.progress.say(f"start {self.at.start + 1} is dropped: {error}")
-            return self._candidate(inf) | {"history": self.at.history}
+            return self._candidate(inf) | self._records()
         best = self.at.best or self._candidate(self.at.history.get("val_loss", [inf])[-1])
-        return best | {"history": self.at.history}
+        return best | self._records()
+
+    def _records(self) -> State:
+        return {"history": self.at.history, "gradient_norms": self.at.gradient_norms, "rates": self.at.rates}
 
     def _candidate(self, score: float) -> State:
         return {"weights": self.model.state_dict(), "score": score if isfinite(score) else inf, "epoch": self.at.epoch}
@@ -168,21 +181,38 @@ class Loop:
         self._finish_epoch()
         if self.checkpoint and self.checkpoint.due(epoch_ended=True):
             self._save()
-        return any(self.world.gather(self.on_epoch is not None and bool(self.on_epoch(History(at.history)))))
+        return any(self.world.gather(self._asked_to_stop()))
+
+    def _asked_to_stop(self) -> bool:
+        if self.on_epoch is None:
+            return False
+        modes = {module: module.training for module in self.model.modules()}
+        stop = self.on_epoch(History(self.at.history))
+        if not self.model.training:  # it called model.eval() to look at the model, and the next epoch must still train
+            for module, training in modes.items():
+                module.training = training
+        return bool(stop)
 
     def _run_block(self, block: Block, snapshot: State | None) -> int:
         """Make the block's steps, and return the number of a signal that any rank has received, or 0."""
         step, at, losses, outputs = self.step, self.at, [], []
         advance = self.scheduler.step if self.per_step else None
+        rates, between_rates = [], max(1, ceil(len(self.batches) / RATES_PER_EPOCH))
         self.world.part_streams()
         with np.errstate(all="ignore"):  # an overflow is reported below, once
-            for x, y in zip(block.inputs, block.labels):
+            for number, (x, y) in enumerate(zip(block.inputs, block.labels), at.step):
                 loss, output = step(x, y)
                 losses.append(loss._array)
                 outputs.append(output._array)
+                if number == 0:
+                    at.gradient_norms = [*at.gradient_norms, [_norm(p.grad) for p in self._parameters.values()]]
                 if advance:
+                    if number % between_rates == 0:
+                        rates.append((at.epoch + number / len(self.batches), self.optimizer.param_groups[0]["lr"]))
                     advance()
         self.world.join_streams()
+        if rates:
+            at.rates = [*at.rates, *rates]
         values = np.array(losses, np.float64)
         if snapshot and isfinite(values[0]):  # only its next loss shows that a state was sound
             self._safe = snapshot
@@ -193,7 +223,7 @@ class Loop:
             raise self._diverged(
                 f"the loss is no longer finite ({values[first]})", block.inputs[first], block.labels[first]
             )
-        hits = self.criterion.hits(np.concatenate(outputs)[block.counted], block.own_labels[block.counted])
+        hits = self.criterion.rules.hits(np.concatenate(outputs)[block.counted], block.own_labels[block.counted])
         tally = np.array([*hits, signal.SIGINT in self._signals, signal.SIGTERM in self._signals], np.float64)
         self.world.sum(tally)
         right, counted, interrupted, terminated = tally.tolist()
@@ -206,7 +236,7 @@ class Loop:
         total, right, counted = at.sums
         metrics = {"loss": total / self.batches.samples} | ({"accuracy": right / counted} if counted else {})
         if self.validation is not None:
-            measured = measure(self.model, self.validation, self.criterion, self.world)
+            measured = measure(self.model, self.validation, self.criterion, self.world, "the validation data")
             metrics |= {f"val_{name}": value for name, value in measured.items()}
         metrics |= {} if at.lr is None else {"lr": at.lr}
         at.epoch, at.step, at.sums = at.epoch + 1, 0, (0.0, 0.0, 0.0)
@@ -219,7 +249,7 @@ class Loop:
         elif self.scheduler and not self.per_step:
             self.scheduler.step()
         self.progress.after(at.epoch, metrics)
-        if at.best and self._out_of_patience():
+        if at.best and self._out_of_patience() and isfinite(at.best["score"]):
             self.progress.say(f"stopping early: the validation loss was lowest after epoch {at.best['epoch']}")
 
     def _weights_are_finite(self) -> bool:
@@ -242,6 +272,10 @@ class Loop:
             f"{what} at step {self.at.step} of epoch {self.at.epoch + 1}. {cause}. "
             f"The model is back at its state before step {safe['step'] + 1} of epoch {safe['epoch'] + 1}"
         )
+
+
+def _norm(grad: Tensor | None) -> float:
+    return nan if grad is None else sqrt(np.square(grad._array, dtype=np.float64).sum())
 
 
 def _obey(signal_number: int) -> None:

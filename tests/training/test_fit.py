@@ -353,3 +353,94 @@ def test_two_trainings_cannot_share_a_checkpoint(tmp_path):
     with pytest.raises(ValueError, match="another training"):
         train(epochs=1, on_epoch=lambda history: train(epochs=2))
     assert len(train(epochs=2)["loss"]) == 2
+
+
+@pytest.mark.parametrize("make_loss", LOSSES[:5])
+def test_scoring_in_chunks_gives_the_loss_of_the_whole_set(make_loss):
+    model, (x, y) = net(), blobs(3300)
+    y = np.sort(y)  # so that a chunk holds only an ignored or a light class
+    loss = make_loss(model)
+    per_sample = len(y) if getattr(loss, "reduction", None) == "sum" else 1
+    assert ac.evaluate(model, (x, y), loss)["loss"] == pytest.approx(loss(model(x), y).item() / per_sample)
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", lambda output, y: F.cross_entropy(output, y)])
+def test_an_optimiser_made_before_the_head_was_replaced_is_refused(loss):
+    model = net()
+    optimizer = optim.Adam(model.parameters())
+    model[2] = nn.Linear(8, 3).double()
+    with pytest.raises(ValueError, match="holds parameters that the model does not.*2.weight"):
+        fit(model, blobs(), optimizer, loss)
+
+
+def test_an_optimiser_may_hold_a_head_and_the_parameters_of_a_loss():
+    model, scale = net(), nn.Parameter(np.ones(1))
+    optimizer = optim.Adam([*model[2].parameters(), scale])
+    fit(model, blobs(), optimizer, lambda output, y: F.cross_entropy(output * scale, y), 1)
+    assert scale.item() != 1
+
+
+@pytest.mark.parametrize("part", ["input", "target"])
+@pytest.mark.parametrize("options", [{"patience": 3}, {"restarts": 2}, {}])
+def test_a_nan_among_the_validation_samples_is_named(part, options):
+    x, y = blobs()
+    held = {"input": x.copy(), "target": np.eye(3)[y]}
+    held[part][17, 1] = np.nan
+    with pytest.raises(ValueError, match=f"NaN in the {part} of sample 17 of the validation data"):
+        fit(net(), (x, np.eye(3)[y]), validation=tuple(held.values()), **options)
+
+
+def test_no_epoch_is_best_where_no_validation_loss_was_finite():
+    x, y = blobs()
+    with pytest.raises(Diverged, match="validation loss was not finite"):
+        fit(net(), (x, y), validation=(x, np.full(60, -100)), patience=2)
+
+
+class Ending(nn.Module):
+    def __init__(self, last):
+        self.body, self.last = net(), last
+
+    def forward(self, x):
+        return self.last(self.body(x))
+
+
+@pytest.mark.parametrize(
+    ("last", "low"),
+    [
+        (ac.tanh, -1),
+        (nn.ScaledTanh(), -1),
+        (nn.Sequential(nn.Tanh(), nn.Dropout(0.1), nn.Flatten()), -1),
+        (lambda h: ac.tanh(h) * 0.5, 0),
+        (lambda h: ac.tanh(h) / 2, 0),
+        (lambda h: ac.sigmoid(2 * h) - 0.5, 0),
+    ],
+)
+def test_the_default_targets_depend_neither_on_spelling_nor_on_what_is_frozen(last, low):
+    model, (x, y) = Ending(last), blobs()
+    expected = np.mean((ac.predict(model, x) - np.where(np.eye(3)[y], 1, low)) ** 2)
+    history = fit(model, (x, y), optim.BatchGD(model.parameters(), 0), "mse_loss", 1, validation=(x, y))
+    with ac.no_grad():
+        frozen = ac.evaluate(model.requires_grad_(False), (x, y), "mse_loss")
+    assert [history["val_loss"][0], frozen["loss"]] == pytest.approx([expected] * 2)
+
+
+def test_eval_mode_set_by_on_epoch_does_not_last():
+    model = net(middle=[nn.BatchNorm1d(8)])
+    fit(model, blobs(), epochs=3, on_epoch=lambda history: model.eval() is None)
+    assert model.training and model[1].num_batches_tracked.item() == 3
+
+
+def test_the_history_holds_gradient_norms_and_the_rates_within_epochs():
+    model, plain, (x, y) = net(), net(), blobs()
+    model[0].bias.requires_grad_(False)
+    optimizer = optim.SGD(model.parameters(), 0.1, sampling="sequential")
+    halving = optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    history = fit(model, (x, y), optimizer, epochs=2, batch_size=30, scheduler=halving, scheduler_interval="step")
+    F.cross_entropy(plain(x[:30]), y[:30]).backward()
+    assert {name: len(norms) for name, norms in history.gradient_norms.items()} == {
+        "0.weight": 2,
+        "2.weight": 2,
+        "2.bias": 2,
+    }
+    assert history.gradient_norms["0.weight"][0] == pytest.approx(np.linalg.norm(plain[0].weight.grad.numpy()))
+    assert history.rates == [(0, 0.1), (0.5, 0.05), (1, 0.025), (1.5, 0.0125)]
