@@ -18,9 +18,9 @@ import numpy as np
 from .autograd import Tensor, no_grad
 from .checking import Failure, GradcheckError, Report, gradcheck
 from .checking.sandbox import Sandbox
-from .checking.source import user_line
 from .checking.subject import outputs_of
 from .nn import functional as F
+from .tracing import user_line
 
 __all__ = ["SweepError", "check_conv2d", "check_op", "check_pool2d", "gradcheck"]
 
@@ -238,6 +238,8 @@ def _is_shape(x: Any) -> bool:
 
 
 def _wanted(function: Callable[..., Any], options: Case) -> Case:
+    if isinstance(function, np.ufunc):  # it has no options of ours, and older NumPy gives it no signature
+        return {}
     parameters = inspect.signature(function).parameters
     takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     return {name: value for name, value in options.items() if takes_all or name in parameters}

@@ -1,14 +1,15 @@
 """The engine: a Tensor (tensor.py) records Ops (op.py) into a graph that is then walked in reverse (backward.py)."""
 
 from .backward import backpropagate, backward, grad, reverse_order
-from .mode import Observer, enable_grad, is_grad_enabled, no_grad, observe, set_grad_enabled, state
+from .mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled, state
+from .observers import Observer, observe
 from .op import BOTH, INPUTS, NOTHING, OUTPUT, Node, Op
-from .tensor import Tensor, as_tensor, tensor
+from .tensor import Tensor, as_tensor, tensor, wrap
 
 __all__ = [
     "BOTH", "INPUTS", "NOTHING", "OUTPUT", "Node", "Observer", "Op", "Tensor", "as_tensor", "backpropagate",
     "backward", "enable_grad", "grad", "is_grad_enabled", "no_grad", "observe", "reverse_order", "set_grad_enabled",
-    "state", "tensor",
+    "state", "tensor", "wrap",
 ]  # fmt: skip
 
 _IN_PYTORCH = {"Function": "ac.Op or ac.custom_op", "Variable": "ac.tensor", "functional": "ac.jvp or ac.jacobian"}

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .mode import set_grad_enabled, state
+from .observers import announce_change
 from .op import Node
-from .tensor import Tensor, as_tensor
+from .tensor import Tensor, as_tensor, wrap
 
 Gradients = dict[Any, Tensor]  # by node, or by tensor for a leaf
 
@@ -31,10 +32,12 @@ def reverse_order(roots: Iterable[Any]) -> list[Node]:
 
 def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: bool, create_graph: bool) -> Gradients:
     """Carry the `pending` gradients back to the `wanted` nodes and leaves, or to every leaf."""
+    for observer in state.observers:
+        if (answer := observer.backpropagate(pending, wanted, retain_graph, create_graph)) is not None:
+            return answer
     order = reverse_order(pending)
     useful = None if wanted is None else _leading_to(wanted, order)
     results: Gradients = {}
-    observer = state.observer
     with set_grad_enabled(create_graph):
         for node in order:
             dy = pending.pop(node, None)  # complete: every user of this node came earlier in the order
@@ -48,7 +51,7 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
             if True not in needs:
                 continue
             grads = input_gradients(node, needs, dy)
-            if observer:
+            for observer in state.observers:
                 observer.reversed(node, dy, grads)
             for source, dx in zip(node.sources, grads):
                 if dx is not None:
@@ -59,12 +62,23 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
             results[leaf] = _run_hooks(leaf, dy) if leaf._hooks else dy
     if not retain_graph:
         _forget_previous_graph(order)
+    return _unshared(results)
+
+
+def _unshared(results: Gradients) -> Gradients:
+    """One Tensor may be the gradient of several inputs, as in a + b. Each of them gets a Tensor of its own."""
+    results = {source: dx if dx._node else wrap(dx._array) for source, dx in results.items()}
+    announce_change(list(results.values()))
     return results
 
 
 def input_gradients(node: Node, needs: Sequence[bool], dy: Tensor) -> list[Tensor | None]:
     """One step back: the node's vjp for each input that needs it, in that input's shape and dtype."""
-    grads = list(node.op.vjps(needs, dy, *node.saved()))
+    outer, state.reversing = state.reversing, node
+    try:
+        grads = list(node.op.vjps(needs, dy, *node.saved()))
+    finally:
+        state.reversing = outer
     if len(grads) != len(needs):
         raise ValueError(f"{node.op.name} gave {len(grads)} gradients for {len(needs)} inputs")
     for position, dx in enumerate(grads):
@@ -98,7 +112,7 @@ def _leading_to(wanted: set[Any], order: list[Node]) -> set[Any]:
 
 def _run_hooks(owner: Any, dy: Tensor) -> Tensor:
     for hook in tuple(owner._hooks):
-        own = dy if dy._node else Tensor(dy._array)  # the same Tensor may be on its way to other inputs too
+        own = dy if dy._node else dy._without_graph()  # the same Tensor may be on its way to other inputs too
         result = hook(own)
         dy = own if result is None else as_tensor(result, owner.dtype)
         if dy.shape != owner.shape:
@@ -117,7 +131,7 @@ def _seed(output: Tensor, dy: Any) -> Tensor:
     if dy is None:
         if output._array.size != 1:
             raise RuntimeError(f"backward needs a scalar, not shape {output.shape}; sum it, or pass its gradient")
-        return Tensor(np.array(1, output.dtype, ndmin=output.ndim))
+        return wrap(np.array(1, output.dtype, ndmin=output.ndim))
     dy = as_tensor(dy, output.dtype)
     if dy.shape != output.shape:
         raise ValueError(f"a gradient of shape {dy.shape} does not fit an output of shape {output.shape}")
@@ -131,14 +145,13 @@ def backward(
     seed = _seed(output, gradient if grad is None else grad)
     retain_graph = retain_graph or create_graph
     results = backpropagate({output._node or output: seed}, None, retain_graph, create_graph)
+    owners = [source.retained() if type(source) is Node else source for source in results]  # type: ignore[misc]
+    announce_change([owner for owner in owners if owner is not None])
     with set_grad_enabled(create_graph):
-        for source, dx in results.items():
-            owner = source.retained() if type(source) is Node else source  # type: ignore[misc]
+        for owner, dx in zip(owners, results.values()):
             if owner is not None and owner._requires_grad:
-                dx = dx if owner.grad is None else owner._grad + dx
-                if state.observer:
-                    state.observer.touched_grad(owner, True)
-                owner._grad = dx if create_graph and dx._node else Tensor(dx._array)
+                total = dx if owner._grad is None else owner._grad + dx
+                owner._grad = total._without_graph() if total._node and not create_graph else total
 
 
 def _forget_previous_graph(latest: list[Node]) -> None:
@@ -146,8 +159,7 @@ def _forget_previous_graph(latest: list[Node]) -> None:
     for reference in state.last_graph:
         node = reference()
         if node and node.extras is None:
-            node.sources = [source if needed else None for source, needed in zip(node.sources, node.needs)]
-            node.leaf_values = []
+            node.forget()
     state.last_graph = list(map(weakref.ref, latest))
 
 

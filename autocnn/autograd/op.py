@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ..kernels import host
 from ..kernels.types import Array
 from .hooks import Hook
 from .mode import state
-from .tensor import Tensor, as_tensor
+from .observers import announce_change
+from .tensor import Tensor, as_tensor, wrap
 from .views import link_view
 
 NOTHING, INPUTS, OUTPUT, BOTH = range(4)  # what an op saves for its vjp
@@ -33,8 +36,16 @@ class Op:
     saves: ClassVar[int] = INPUTS
     differentiable: ClassVar[bool] = True
     is_view: ClassVar[bool] = False  # NumPy users would expect a write to the result to reach the input
+    is_built_in: ClassVar[bool] = False  # unless it is random, a built-in op depends on its inputs alone
+    is_random: ClassVar[bool] = False
+    # A method, in ops whose input values can make `forward` raise or can decide the result's shape.
+    # It takes the arrays, and returns False only if neither can happen with these ones.
+    may_surprise: Any = None
     forward: Callable[..., Any]
     vjp: Callable[..., Any]
+
+    def __init_subclass__(cls) -> None:
+        cls.is_built_in = vars(cls).get("is_built_in", cls.__module__.startswith("autocnn."))
 
     @property
     def name(self) -> str:
@@ -55,17 +66,30 @@ class Op:
                 return self(*map(as_tensor, inputs))
             if t._requires_grad:
                 needs_grad = True
-        observer = state.observer
-        result = observer.forward(self, inputs) if observer else self.forward(host, *arrays)
-        outputs = tuple(map(Tensor, result)) if type(result) is tuple else (Tensor(result),)
+        result = self._compute(inputs, arrays)
+        outputs = tuple(map(wrap, result)) if type(result) is tuple else (wrap(result),)
         output = outputs[0]
         if self.is_view:
             link_view(self, inputs, output)
         if needs_grad and state.grad_enabled and self.differentiable and output._array.dtype.kind == "f":
             output._node, output._requires_grad = Node(self, inputs, outputs), True
-        if observer:
+        for observer in state.observers:
             observer.applied(self, inputs, outputs)
         return outputs if type(result) is tuple else output
+
+    def update(self, targets: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
+        """Run the op outside any graph, and let each of the `targets` take one of its arrays."""
+        results = self._compute(inputs, [t._array for t in inputs])
+        announce_change(targets)
+        for t, array in zip(targets, results):
+            t._array = array if array.ndim else wrap(array)._array
+
+    def _compute(self, inputs: Sequence[Tensor], arrays: list[Array]) -> Any:
+        for observer in state.observers:
+            result = observer.forward(self, inputs)
+            if result is not None:
+                return result
+        return self.forward(host, *map(np.asarray, arrays))
 
 
 class Node:
@@ -105,7 +129,7 @@ class Node:
         for (t, array), source in zip(self.kept, self.sources):
             node = source if type(source) is Node else None
             if t._array is not array or t._node is not node:
-                t = Tensor(array)
+                t = wrap(array)
                 t._node, t._requires_grad = node, node is not None
             inputs.append(t)
         return tuple(inputs)
@@ -126,9 +150,15 @@ class Node:
                     )
         if self.output is None:
             return self.inputs + self.extras
-        output = Tensor(self.output)  # made anew: a node that held its own tensor would be a cycle
+        output = wrap(self.output)  # made anew: a node that held its own tensor would be a cycle
         output._node, output._requires_grad = self, True
         return (*self.inputs, output, *self.extras)
 
     def free(self) -> None:
+        """Let go of what the vjp needed."""
         self.kept, self.output, self.extras = (), None, None
+
+    def forget(self) -> None:
+        """Let go of the data and the weights too. Only the shape of a freed graph remains."""
+        self.sources = [source if needed else None for source, needed in zip(self.sources, self.needs)]
+        self.leaf_values = []

@@ -6,8 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from .mode import state
-
 
 @cache
 def generator() -> np.random.Generator:
@@ -17,6 +15,4 @@ def generator() -> np.random.Generator:
 
 def manual_seed(seed: int) -> None:
     """Make every later random draw repeatable."""
-    if state.observer:
-        state.observer.hooked()
     generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state

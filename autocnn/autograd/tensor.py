@@ -15,6 +15,7 @@ import numpy as np
 from ..kernels.types import Array, Shape
 from .hooks import Hook
 from .mode import state
+from .observers import announce_change
 
 if TYPE_CHECKING:
     from .op import Node
@@ -25,16 +26,21 @@ class Tensor:
     """An array of numbers with a place in the graph. Make one with `ac.tensor`."""
 
     __slots__ = ("__weakref__", "_array", "_grad", "_hooks", "_node", "_requires_grad", "_view", "name")
+    _array: Array
+    _node: Node | None
+    _grad: Tensor | None
+    _hooks: list[Hook] | None
+    _view: View | None
+    _requires_grad: bool
+    name: str | None
 
-    def __init__(self, array: Array) -> None:
-        """Take over `array` without copying it."""
-        self._array = array if type(array) is np.ndarray else _adopt(array)
-        self._node: Node | None = None
-        self._grad: Tensor | None = None
-        self._hooks: list[Hook] | None = None
-        self._view: View | None = None
-        self._requires_grad = False
-        self.name: str | None = None
+    def __init__(self, data: Any) -> None:
+        """A leaf with a copy of an array. As in PyTorch, a list becomes float32."""
+        if type(data) is int or (isinstance(data, Tensor) and data._requires_grad):
+            raise TypeError("Tensor(...) copies an array; write ac.tensor(values), ac.zeros(shape) or t.clone()")
+        wrap(_to_array(data, np.float32 if isinstance(data, list | tuple) else None), self)
+        for observer in state.observers:
+            observer.imported(data, self)
 
     @property
     def shape(self) -> Shape:
@@ -66,8 +72,6 @@ class Tensor:
 
     @property
     def grad(self) -> Tensor | None:
-        if state.observer:
-            state.observer.touched_grad(self, False)
         return self._grad
 
     @grad.setter
@@ -76,8 +80,7 @@ class Tensor:
             value = as_tensor(value, self.dtype)
             if value.shape != self.shape:
                 raise ValueError(f"a gradient of shape {value.shape} does not fit {self.describe()}")
-        if state.observer:
-            state.observer.touched_grad(self, True)
+        announce_change([self])
         self._grad = value
 
     def numpy(self) -> Array:
@@ -91,9 +94,9 @@ class Tensor:
         return self._read().item()
 
     def _read(self) -> Array:
-        if state.observer:
-            state.observer.read(self)
-        return self._array
+        for observer in state.observers:
+            observer.read(self)
+        return np.asarray(self._array)
 
     def assign(self, value: Any) -> Tensor:
         """Take new values, keeping shape and dtype. A graph that saved the old ones raises at backward."""
@@ -106,23 +109,33 @@ class Tensor:
             raise ValueError(f"cannot assign values of shape {value.shape} to {self.describe()}") from None
         if state.observer:
             state.observer.assigned(self, value)
-        array = value._array
-        if array.strides != self._array.strides:  # layers choose the order in memory that their kernels like
-            array = np.empty_like(self._array)
-            array[...] = value._array
-        self._array = array
+        announce_change([self])
+        old, self._array = self._array, value._array
+        # Layers choose the order in memory that their kernels read fastest, and new values must keep it.
+        if type(value._array) is np.ndarray and old.ndim > 1 and value._array.strides != old.strides:
+            self._array = np.empty_like(old)
+            self._array[...] = value._array
+            for observer in state.observers:
+                observer.imported(value, self)
         return self
 
     def _become(self, other: Tensor) -> Tensor:
         """Take the values of `other` and its place in the graph."""
+        announce_change([self])
         self._array, self._node, self._requires_grad = other._array, other._node, other._requires_grad
         return self
 
     def _twin(self) -> Tensor:
         """Another Tensor with the same values and node, which a later change of this one does not reach."""
-        twin = Tensor(self._array)._become(self)
+        twin = wrap(self._array)._become(self)
         twin.name = self.name
         return twin
+
+    def _without_graph(self) -> Tensor:
+        """A new leaf with the same values. Unlike `detach()`, it does not count as a view."""
+        leaf = self._twin()
+        leaf._node, leaf._requires_grad, leaf.name = None, False, None
+        return leaf
 
     def register_hook(self, function: Callable[[Tensor], Any]) -> Hook:
         """Call `function` on this tensor's complete gradient; what it returns, if anything, replaces that."""
@@ -164,13 +177,18 @@ class Tensor:
         __pow__ = __matmul__ = __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __getitem__ = _operator
 
 
-def _adopt(data: Any) -> Array:
-    """NumPy gives a scalar where an array has no axes. Anything else comes from a user who thinks of PyTorch."""
-    if isinstance(data, np.generic):
-        return np.asarray(data)
-    if type(data) is int or (isinstance(data, Tensor) and data._requires_grad):
-        raise TypeError("Tensor(...) wraps an array; write ac.tensor(values), ac.zeros(shape) or t.clone()")
-    return _to_array(data, np.float32 if isinstance(data, list | tuple) else None)
+_PLAIN_VALUES = np.generic, np.ndarray, int, float, list  # where an array has no axes, NumPy gives a scalar
+_allocate = object.__new__
+
+
+def wrap(array: Array, t: Tensor | None = None) -> Tensor:
+    """A leaf that takes over `array` without a copy, so nothing may write to that array afterwards."""
+    if t is None:
+        t = _allocate(Tensor)
+    t._array = array if type(array) is np.ndarray or not isinstance(array, _PLAIN_VALUES) else np.asarray(array)
+    t._node = t._grad = t._hooks = t._view = t.name = None
+    t._requires_grad = False
+    return t
 
 
 def _to_array(data: Any, dtype: Any) -> Array:
@@ -203,9 +221,9 @@ def tensor(
 ) -> Tensor:
     """A new leaf with a copy of `data`. Python floats become float32; arrays keep their dtype."""
     check_device(device)
-    result = Tensor(_to_array(data, dtype))
-    if state.observer:
-        state.observer.imported(data, result)
+    result = wrap(_to_array(data, dtype))
+    for observer in state.observers:
+        observer.imported(data, result)
     if requires_grad:
         result.requires_grad = True
     result.name = name

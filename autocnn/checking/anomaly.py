@@ -10,7 +10,8 @@ import numpy as np
 from ..autograd import Node, Observer, Op, Tensor, observe, state
 from ..kernels.types import Array
 from ..ops.elementwise import Clip
-from .source import input_name, layer_name, node_in_backward, quoted, user_line
+from ..tracing.source import quoted, user_line
+from .source import input_name, layer_name
 
 
 class Bad(NamedTuple):
@@ -38,25 +39,16 @@ class AnomalyError(FloatingPointError, RuntimeError):
 
 
 class _Watch(Observer):
-    """Raises at a non-finite value, and passes every event on to the observer that was there before."""
+    """Raises at a value that is not finite."""
 
-    def __init__(self, outer: Observer | None) -> None:
-        self.outer = outer or Observer()
+    def __init__(self) -> None:
         self.lines: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
-        for name in vars(Observer).keys() - vars(_Watch).keys():
-            if not name.startswith("_"):
-                setattr(self, name, getattr(self.outer, name))
-
-    def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
-        with np.errstate(all="ignore"):  # the error says more than NumPy's warning
-            return self.outer.forward(op, inputs)
 
     def applied(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        self.outer.applied(op, inputs, outputs)
         if outputs[0]._node:
             self.lines[outputs[0]._node] = user_line()
         bad = next(filter(None, (first_bad(t._array) for t in outputs)), None)
-        if not bad or node_in_backward():  # a vjp may compute an infinity and then mask it
+        if not bad or state.reversing:  # a vjp may compute an infinity and then mask it
             return
         arrays = [t._array for t in inputs]
         spoilt = [i for i, array in enumerate(arrays) if first_bad(array) and not _is_bound(op, array)]
@@ -67,7 +59,6 @@ class _Watch(Observer):
         raise _error(summary, op, position, user_line(), state.scope, lines)
 
     def reversed(self, node: Node, dy: Tensor, grads: Sequence[Tensor | None]) -> None:
-        self.outer.reversed(node, dy, grads)
         for position, dx in enumerate(grads):
             if dx is not None and (bad := first_bad(dx._array)):
                 saved = {f"input {_named(node.op, i)}": t._array for i, t in enumerate(node.inputs)}
@@ -124,5 +115,5 @@ def _error(summary: str, op: Op, position: int | None, location: str, scope: Any
 @contextmanager
 def detect_anomaly() -> Iterator[None]:
     """Within this `with` block or decorated function, raise at the first op to give a NaN or an infinity."""
-    with observe(_Watch(state.observer)):
+    with observe(_Watch()), np.errstate(all="ignore"):  # the error says more than NumPy's warning
         yield

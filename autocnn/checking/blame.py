@@ -8,12 +8,13 @@ import numpy as np
 
 from ..kernels import reference
 from ..kernels.types import Array
+from ..tracing.source import quoted
 from .anomaly import first_bad
 from .causes import explain, explain_shape
 from .differences import AGREEMENT, TOLERANCE, Mismatch, Slopes, jittered, length, random_signs, scale_of
 from .evidence import Evidence
 from .report import Failure
-from .source import is_users, quoted, raising_line
+from .source import raising_line
 from .subject import Alone, Run, Whole
 from .symptoms import describe
 from .tape import Call
@@ -67,7 +68,7 @@ class Inquiry:
         if mismatch is None and given:
             return None
         if mismatch is None:
-            is_hidden = verdict.kind == "unclear" and is_users(call.op)
+            is_hidden = verdict.kind == "unclear" and not call.op.is_built_in
             return (self._despite_rounding(alone, slopes) if is_hidden else None) or self._at_ties(alone, exact)
         if not given and verdict.error > TOLERANCE and self._right_where_it_can_go(alone, exact):
             return None
@@ -127,7 +128,7 @@ class Inquiry:
         if call.dy is None or not call.dy.any():
             return None
         dx = call.grads[alone.position] if alone.position < len(call.grads) else None
-        if is_users(call.op) and dx is not None:
+        if not call.op.is_built_in and dx is not None:
             again = alone.pullback(alone.arrays)(call.dy)
             if length(again - dx) > TOLERANCE * length(again):
                 cause = (
@@ -140,7 +141,7 @@ class Inquiry:
     def writers(self) -> list[tuple[Call, Failure]]:
         """The users' ops that write to an argument, which would change a Tensor that others have saved."""
         found = []
-        for call in filter(lambda call: is_users(call.op), self.run.calls):
+        for call in filter(lambda call: not call.op.is_built_in, self.run.calls):
             copies = [array.copy() for array in call.arrays]
             Alone(call, 0, self.whole.sandbox).rewind()
             call.op.forward(reference, *copies)

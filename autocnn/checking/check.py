@@ -9,12 +9,13 @@ import numpy as np
 from ..autograd import Tensor, grad, reverse_order
 from ..kernels.types import Array
 from ..nn import Module
+from ..tracing.source import quoted, user_line
 from .blame import Inquiry
 from .differences import TOLERANCE, Mismatch, Slopes, jittered, length, random_signs
 from .precision import compare_kernels, compare_users_op
 from .report import Checked, Failure, GradcheckError, Report
 from .sandbox import Sandbox
-from .source import is_users, outermost, quoted, user_line
+from .source import outermost
 from .subject import Run, Whole, outputs_of
 from .tape import Call, Tape, as_tuple, widened
 
@@ -43,7 +44,7 @@ def gradcheck(fn: Callable[..., Any], inputs: Any = (), order: int = 1, raise_ex
         ]
         if report.ok and any(leaf.dtype == np.float32 for leaf in whole.leaves):
             report.kernels_compared, report.failures = compare_kernels(whole, rng)
-            users = (alone for alone in check.inquiry.each_input() if is_users(alone.call.op))
+            users = (alone for alone in check.inquiry.each_input() if not alone.call.op.is_built_in)
             report.failures += filter(None, (compare_users_op(alone, rng) for alone in users))
         if report.ok and order == 2:
             report.failures = _second_order(check, rng)

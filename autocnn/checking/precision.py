@@ -8,11 +8,10 @@ import numpy as np
 from ..autograd import Node, Op, Tensor, state
 from ..kernels import reference
 from ..kernels.types import Array
-from ..ops.creation import Source
+from ..tracing.source import user_line
 from .differences import Mismatch, length, random_signs
 from .report import Failure
 from .sandbox import Keeper
-from .source import is_users, node_in_backward, user_line
 from .subject import Alone, Whole
 from .tape import Call, as_tuple, run_in_float64
 
@@ -32,11 +31,11 @@ class _Comparer(Keeper):
         call = Call(op, arrays, [t._requires_grad for t in inputs], results[0], user_line(), state.scope, None)
         if outputs[0]._node:
             self.calls[outputs[0]._node] = call
-        if is_users(op) or isinstance(op, Source) or not any(array.dtype == np.float32 for array in arrays):
+        if not op.is_built_in or op.is_random or not any(array.dtype == np.float32 for array in arrays):
             return
         self.compared += 1
         if mismatch := _against_definition(op, arrays, results, self.rng):
-            node = node_in_backward()
+            node = state.reversing
             owner = self.calls.get(node, call) if node else call
             cause = f"the tuned float32 kernel of {op.name} disagrees with the reference kernel on the same inputs."
             problem = "has a wrong float32 gradient" if node else "has a wrong float32 result"

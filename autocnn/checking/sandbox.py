@@ -13,7 +13,6 @@ from ..autograd import Observer, Op, Tensor
 from ..autograd.random import generator
 from ..kernels.types import Array
 from ..ops.custom import Custom
-from .source import is_users
 
 _SEARCH_LIMIT = 5000
 _LIBRARIES = "autocnn.", "numpy", "builtins", "_pytest"
@@ -76,7 +75,7 @@ class Keeper(Observer):
 
     def keep_state_of(self, op: Op) -> None:
         """A user's layer keeps its statistics in a dictionary that it is given, or in its own attributes."""
-        if not is_users(op):
+        if op.is_built_in:
             return
         holders: list[Any] = [op]
         if isinstance(op, Custom):
@@ -88,19 +87,16 @@ class Keeper(Observer):
 
     def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
         self.keep_state_of(op)
-        return super().forward(op, inputs)
 
     def imported(self, data: Any, tensor: Tensor) -> None:
         if isinstance(data, np.ndarray) and data.ndim == 1:  # F.batch_norm writes to statistics given as arrays
             self.sandbox.keep_array(data)
 
-    def assigned(self, tensor: Tensor, value: Tensor) -> None:
-        self.sandbox.keep_tensor(tensor)
+    def changing(self, tensors: Sequence[Tensor]) -> None:
+        for t in tensors:
+            self.sandbox.keep_tensor(t)
 
-    def touched_grad(self, tensor: Tensor, writing: bool) -> None:
-        self.sandbox.keep_tensor(tensor)
-
-    def entered(self, module: Any) -> None:
+    def call_module(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.sandbox.keep_dict(vars(module))
 
 

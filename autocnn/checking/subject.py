@@ -69,7 +69,7 @@ class Whole:
             for leaf, array in zip(self.leaves, arrays):
                 self.sandbox.keep_tensor(leaf)
                 leaf._array, leaf._node = array, None
-            with observe(observer), enable_grad():
+            with observe(None), observe(observer), enable_grad():
                 yield outputs_of(self.function())
         finally:
             if isinstance(observer, Tape):

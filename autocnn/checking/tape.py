@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd import Node, Observer, Op, Tensor, observe, state
+from ..autograd import Node, Observer, Op, Tensor, observe, reverse_order, state
 from ..kernels import reference
 from ..kernels.types import Array
-from ..ops.creation import Source
 from ..ops.shape import Cast, Detach
+from ..tracing.source import user_line
 from .sandbox import Keeper, Sandbox
-from .source import frames, is_users, node_in_backward, user_line
 
 
 def widened(array: Any) -> Array:
@@ -29,7 +28,7 @@ def run_in_float64(op: Op, arrays: Sequence[Array]) -> Any:
     arrays = [widened(array) for array in arrays]
     if isinstance(op, Cast) and op.dtype.kind == "f":
         return arrays[0].astype(np.float64)
-    if is_users(op):
+    if not op.is_built_in:
         with observe(None):
             result = op.forward(reference, *[array.copy() for array in arrays])
     else:
@@ -88,13 +87,13 @@ class Tape(Keeper):
 
     def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
         self.end_nudge()
-        arrays, users = [t._array for t in inputs], is_users(op)
+        arrays, users = [t._array for t in inputs], not op.is_built_in
         self.keep_state_of(op)
         if self.in_backward:
             return run_in_float64(op, arrays)
         twin, fresh = self._twin(op, arrays), self.earlier is None
         random_state = self.sandbox.random_state() if users and fresh else None
-        unchanged = twin and not users and not isinstance(op, Source) and all(map(_same, arrays, twin.arrays))
+        unchanged = twin and not users and not op.is_random and all(map(_same, arrays, twin.arrays))
         result = twin.result if twin and unchanged and op == twin.op else run_in_float64(op, arrays)
         result = twin.result if twin and twin.held else result
         needs = [t._requires_grad for t in inputs]
@@ -122,7 +121,7 @@ class Tape(Keeper):
             for t in inputs:
                 self.capture(t)
             stopped = any(call.needs) and not call.node and call.output.dtype.kind == "f"
-            call.held = stopped and not node_in_backward()
+            call.held = stopped and not state.reversing
 
     def capture(self, t: Tensor) -> None:
         if t._requires_grad and t._node not in self.by_node:
@@ -135,7 +134,7 @@ class Tape(Keeper):
 
     def read(self, tensor: Tensor) -> None:
         self.end_nudge()
-        how = "item" if any(frame.f_code is Tensor.item.__code__ for frame in frames()) else "numpy"
+        how = "item" if tensor.size == 1 else "numpy"
         # `t.detach().numpy()` is PyTorch's spelling of `t.numpy()`: a habit, and no wish to stop the gradient.
         values = self._detached.get(id(tensor._array), tensor._array)
         if tensor._requires_grad or values is not tensor._array:
@@ -151,7 +150,7 @@ class Tape(Keeper):
         """Note an exit, and say whether it is the one whose values this run is to disturb."""
         if self.in_backward:
             return False
-        node = node_in_backward()
+        node = state.reversing
         place = Exit(how, user_line(), node.op.name if node else None)
         self.capture(t)
         self.exits[place] = None
@@ -162,9 +161,12 @@ class Tape(Keeper):
             t, array = self._nudged.pop()
             t._array = array
 
-    def hooked(self) -> None:
-        if self.in_backward:
-            self.hook = user_line()
+    def backpropagate(self, pending: dict[Any, Tensor], *options: Any) -> None:
+        nodes = reverse_order(pending) if self.in_backward else []
+        for owner in (*nodes, *(source for node in nodes for source in node.sources if source is not None)):
+            for hook in owner._hooks or ():
+                code = getattr(hook.function, "__code__", None)
+                self.hook = f"{code.co_filename}:{code.co_firstlineno}" if code else user_line()
 
 
 def _same(a: Array, b: Array) -> bool:

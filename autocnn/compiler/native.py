@@ -10,16 +10,16 @@ from ..kernels.backend import backend_of
 from ..kernels.executable import Executable
 from ..kernels.symbolic import sketch
 from ..kernels.types import FLOAT32, Array, Kernels, Spec
-from .graph import Graph, Instruction, has_effects
+from ..tracing import Instruction, Trace
 
 
-def is_native(graph: Graph, instruction: Instruction) -> bool:
+def is_native(trace: Trace, instruction: Instruction) -> bool:
     """Whether the op can be part of a program."""
     op, inputs, outputs = instruction
-    shape, dtype = graph.kinds[outputs[0]]
-    if has_effects(op) or not (dtype == FLOAT32 or (shape, dtype) == ((), np.int64)):
+    shape, dtype = trace.kinds[outputs[0]]
+    if not (dtype == FLOAT32 or (shape, dtype) == ((), np.int64)):
         return False
-    return backend_of().takes(sketch(op.forward, [Spec(*graph.kinds[value]) for value in inputs]))
+    return backend_of().takes(sketch(op.forward, [Spec(*trace.kinds[value]) for value in inputs]))
 
 
 def segment(instructions: list[Instruction], inputs: list[int], outputs: list[int], fixed: int) -> Callable[..., Any]:

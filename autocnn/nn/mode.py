@@ -30,6 +30,10 @@ class TrainingFlag:
             module.__dict__["training"] = training
 
 
+def has_private_modes() -> bool:
+    return _thread.modes is not None
+
+
 @contextmanager
 def private_modes(modules: list[Any]) -> Iterator[None]:
     """Within the block, the modes that this thread gives to these modules are hidden from all other threads."""

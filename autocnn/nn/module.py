@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ..autograd import Tensor, as_tensor, state
+from ..autograd.observers import announce_change
 from .hooks import ModuleHook
 from .members import Parameter, Role, members
 from .mode import TrainingFlag
@@ -28,7 +29,6 @@ def _no_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
 class Module:
     """Set parameters and other modules as attributes, and define `forward`."""
 
-    edits: ClassVar[int] = 0  # counts changes to any module, which may outdate a recorded step
     training = TrainingFlag()
     forward: Function = _no_forward
     _modules, _parameters, _buffers = members(Role.CHILD), members(Role.PARAMETER), members(Role.BUFFER)
@@ -57,7 +57,6 @@ class Module:
             self._register(name, role, value)
         else:
             object.__setattr__(self, name, value)
-        Module.edits += 1
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
@@ -79,11 +78,11 @@ class Module:
         if self._roles.get(name) is not role:
             self._roles = {**self._roles, name: role}
         vars(self)[name] = value
-        Module.edits += 1
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if state.observer:
-            state.observer.entered(self)
+        for observer in state.observers:
+            if (output := observer.call_module(self, args, kwargs)) is not None:
+                return output
         # The lists are copied since a hook may remove itself.
         for hook in tuple(self._pre_hooks):
             args, kwargs = hook.before(self, args, kwargs)
@@ -232,7 +231,7 @@ class Module:
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """A snapshot of the parameters and buffers, under PyTorch's keys. `keep_vars` gives the tensors themselves."""
-        return {prefix + key: t if keep_vars else Tensor(t.detach()._array) for key, t in self._saved().items()}
+        return {prefix + key: t if keep_vars else t.detach()._without_graph() for key, t in self._saved().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Take the values of Tensors or arrays by name. On any mismatch nothing is changed."""
@@ -293,7 +292,6 @@ class Module:
                     raise TypeError(f"a module converts to floating-point dtypes only, not to {converted.dtype}")
                 t._array = converted._array if converted.dtype != t.dtype else t._array
                 t.grad = t.grad
-        Module.edits += 1
         return self
 
     def type(self, dst_type: Any) -> Self:
@@ -347,9 +345,10 @@ def _once_each(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 
 
 def clear_gradients(parameters: Sequence[Tensor], set_to_none: bool) -> None:
-    if set_to_none and not state.observer:
+    if set_to_none:
+        announce_change(parameters)
         for parameter in parameters:
             parameter._grad = None
         return
     for parameter in parameters:
-        parameter.grad = None if set_to_none or parameter.grad is None else np.zeros_like(parameter)
+        parameter.grad = None if parameter.grad is None else np.zeros_like(parameter)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..autograd import Tensor, as_tensor, state
+from ..autograd import Tensor, as_tensor
 from ..autograd.tensor import check_device
 from . import functional as F
 from .members import Parameter
@@ -86,8 +86,6 @@ class BatchNorm(_Running):
             return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
         momentum = self.momentum
         if momentum is None:  # This asks for a plain average of all batches.
-            if state.observer:
-                state.observer.hooked()
             momentum = 1 / (self.num_batches_tracked.item() + 1)
         y = F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, True, momentum, self.eps)
         self.num_batches_tracked.assign(self.num_batches_tracked + _ONE)

@@ -50,9 +50,9 @@ def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
         if x is None:
             raise TypeError("an operand is None; is it the .grad of a tensor that backward has not reached?")
         array = x._array if isinstance(x, Tensor) else x
-        if isinstance(array, np.ndarray) and (array.ndim or array is not x):
+        if isinstance(x, Tensor) or (isinstance(x, np.ndarray) and x.ndim):
             typed.append(array.dtype)
-            rank = array.ndim > 0, array.itemsize  # a tensor without axes yields to one with them
+            rank = array.ndim > 0, array.dtype.itemsize  # a tensor without axes yields to one with them
             if array.dtype.kind == "f" and (widest is None or rank > widest):
                 widest, dtype = rank, np.dtype(array.dtype.type)
         else:

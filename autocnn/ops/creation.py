@@ -18,6 +18,7 @@ class Source(Constant):
     """An op without inputs whose result may differ at each call."""
 
     __slots__ = ()
+    is_random = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,16 +40,6 @@ class DropoutMask(Source):
     def forward(self, kernels: Kernels) -> Array:
         kept = generator().random(self.shape, FLOAT32) >= self.p  # the same draws at any dtype
         return np.multiply(kept, 0 if self.p == 1 else 1 / (1 - self.p), dtype=self.dtype)
-
-
-@dataclass(frozen=True, slots=True)
-class Live(Source):
-    """Python state as a tensor, such as a learning rate: `read` runs at every call and every replay."""
-
-    read: Callable[[], Any]
-
-    def forward(self, kernels: Kernels) -> Array:
-        return np.array(self.read(), np.float64)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:

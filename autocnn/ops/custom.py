@@ -28,6 +28,7 @@ class Custom(Op):
     cache: bool
     arguments: dict[int | str, Any]  # by position or keyword, with None in the place of each array
     places: tuple[int | str, ...]  # where the arrays go
+    is_built_in = False
     saves = BOTH  # the viewer could not compute a random output again
 
     @property
@@ -69,6 +70,7 @@ class CustomGrad(Constant):
 
     op: Custom
     needs: tuple[bool, ...]
+    is_built_in = False
 
     @property
     def name(self) -> str:

@@ -8,10 +8,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..autograd import INPUTS, NOTHING, Op, Tensor, as_tensor
+from ..kernels import reference
 from ..kernels.reference.indexing import ARRAY, is_basic
 from ..kernels.reference.indexing import whole_key as whole_key
 from ..kernels.types import Array, Kernels, Shape
 from .elementwise import where
+
+
+def _may_miss(key: tuple[Any, ...], x: Array, indices: tuple[Array, ...]) -> bool:
+    """Whether an index is out of range, or is a mask, which chooses any number of entries."""
+    if any(chosen.dtype == bool for chosen in indices):
+        return True
+    try:
+        reference.index(key, np.broadcast_to(False, x.shape), *map(np.asarray, indices))
+    except IndexError:
+        return True
+    return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +32,10 @@ class Index(Op):
 
     key: tuple[Any, ...]
     saves, is_view = INPUTS, True
+
+    @property
+    def may_surprise(self) -> Any:
+        return None if is_basic(self.key) else lambda x, *indices: _may_miss(self.key, x, indices)
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
         return kernels.sliced(self.key, x) if is_basic(self.key) else kernels.index(self.key, x, *indices)
@@ -58,9 +74,12 @@ class Put(Op):
 
 @dataclass(frozen=True, slots=True)
 class Scatter(Put):
-    """x with new values at the indices, so the values get dy there. Of several values for one place, the last counts."""
+    """x with new values at the indices, so the values get dy there. Of several for one place, the last counts."""
 
     saves = INPUTS
+
+    def may_surprise(self, x: Array, values: Array, *indices: Array) -> bool:
+        return _may_miss(self.key, x, indices)
 
     def vjp(self, wanted: int, dy: Tensor, *saved: Tensor) -> Tensor:
         indices = saved[2:]

@@ -9,7 +9,7 @@ from functools import wraps
 from inspect import Parameter, signature
 from typing import Any
 
-from ..autograd import Tensor, as_tensor, no_grad, state
+from ..autograd import Tensor, as_tensor, no_grad, state, wrap
 from ..autograd.views import link_view
 from .indexing import Index, put, whole_key
 from .shape import Detach
@@ -23,7 +23,8 @@ class Data(Tensor):
 
     def __init__(self, owner: Tensor) -> None:
         owner = owner._owner if isinstance(owner, Data) else owner
-        super().__init__(Detach()(owner)._array)
+        values = Detach()(owner)
+        wrap(values._array, self)._become(values)
         self._owner = owner
         link_view(Detach(), (owner,), self)
 

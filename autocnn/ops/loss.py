@@ -26,6 +26,14 @@ class ClassTargets(Constant):
     def forward(self, kernels: Kernels, *arrays: Array) -> Array:
         return kernels.class_targets(self.classes, self.dtype, self.ignore_index, self.smoothing, self.mean, *arrays)
 
+    def may_surprise(self, labels: Array, *weight: Array) -> bool:
+        labels = np.asarray(labels)
+        if labels.dtype.kind not in "iu":
+            return True
+        present = set(labels.tolist() if labels.size < 1000 else np.unique(labels).tolist())
+        present.discard(self.ignore_index)
+        return bool(present) and not 0 <= min(present) <= max(present) < self.classes
+
 
 @dataclass(frozen=True, slots=True)
 class CrossEntropy(Op):
@@ -60,6 +68,9 @@ class Softplus(Op):
 @dataclass(frozen=True, slots=True)
 class BinaryCrossEntropy(Op):
     """E = -t log(p) - (1 - t) log(1 - p), so dp = (p - t) / (p * (1 - p)). As in PyTorch, a log stops at -100."""
+
+    def may_surprise(self, p: Array, t: Array) -> bool:
+        return True  # either may be outside [0, 1]
 
     def forward(self, kernels: Kernels, p: Array, t: Array) -> Array:
         for name, values in ("probability", p), ("target", t):

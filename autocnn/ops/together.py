@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Observer, Op, Tensor, observe, state
+from ..autograd import Observer, Op, Tensor, observe, state, wrap
 from ..kernels.executable import Executable
 
 
@@ -15,10 +15,10 @@ class Together(Op):
     __slots__ = ()
 
     def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor | None]:
-        if not (state.observer or state.grad_enabled) and type(self).__base__ is Together:
+        if not (state.observers or state.grad_enabled) and type(self).__base__ is Together:
             arrays = _TOGETHER.run(self, tuple(needs), dy._array, saved[0]._array, saved[1]._array)
             if arrays:
-                grads = map(Tensor, arrays)
+                grads = map(wrap, arrays)
                 return [next(grads) if needed else None for needed in needs]
         return Op.vjps(self, needs, dy, *saved)
 
@@ -41,7 +41,7 @@ class _Planning(Observer):
 
 def _plan_vjps(kernels: Any, op: Op, needs: Sequence[bool], *buffers: Any) -> tuple[Any, ...]:
     with observe(_Planning(kernels)) as planning:
-        grads = Op.vjps(op, needs, *[Tensor(planning.stand_in(buffer)) for buffer in buffers])
+        grads = Op.vjps(op, needs, *[wrap(planning.stand_in(buffer)) for buffer in buffers])
     return tuple(planning.buffers[id(grad._array)] for grad in grads if grad is not None)
 
 

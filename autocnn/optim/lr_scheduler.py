@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
-from ..autograd import state
-from ..ops.creation import Live
 from . import absent
 from .optimizer import Group, Optimizer
 
@@ -47,16 +45,11 @@ class LRScheduler:
         return [rate(self.last_epoch, group["lr"], base) for group, base in zip(groups, self.base_lrs)]
 
     def get_last_lr(self) -> list[float]:
-        if state.observer:  # a replay would go on with these numbers
-            state.observer.hooked()
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def step(self) -> None:
         """Move on by one. Call it after the optimiser's step."""
-        if state.observer:
-            Live(self._advance)()  # an op, so that a recorded step does it again at each replay
-        else:
-            self._advance()
+        self._advance()
 
     def _advance(self) -> int:
         self.last_epoch += 1
@@ -455,8 +448,6 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         """Judge the latest value of the metric, such as the validation loss."""
-        if state.observer:
-            state.observer.read(metrics)  # a replay could not repeat a decision taken on a value
         value, sign = float(metrics), -1 if self.mode == "min" else 1
         margin = sign * self.threshold
         if sign * value > sign * (self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin):

@@ -1,12 +1,12 @@
 """A closure seen as a function of one long vector of weights, which is what a line search needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd import Observer, Tensor, enable_grad, observe, state
+from ..autograd import Observer, Tensor, enable_grad, observe, wrap
 from ..autograd.random import generator
 from ..kernels.types import Array
 from ..nn.module import clear_gradients
@@ -19,19 +19,15 @@ class Point(NamedTuple):
     grads: list[Tensor | None]  # as the closure left them, without weight decay
 
 
-class _Assignments(Observer):
-    """Notes what each changed tensor held at first. An observer that is already there still sees everything."""
+class _Changes(Observer):
+    """Notes what each changed tensor held at first."""
 
     def __init__(self) -> None:
-        self.outer = state.observer or Observer()
         self.before: dict[Tensor, Array] = {}
-        for name in vars(Observer):
-            if not name.startswith("_") and name != "assigned":
-                setattr(self, name, getattr(self.outer, name))
 
-    def assigned(self, tensor: Tensor, value: Tensor) -> None:
-        self.before.setdefault(tensor, tensor._array)
-        self.outer.assigned(tensor, value)
+    def changing(self, tensors: Sequence[Tensor]) -> None:
+        for t in tensors:
+            self.before.setdefault(t, t._array)
 
 
 class Objective:
@@ -47,10 +43,11 @@ class Objective:
         self._dtype = np.result_type(np.float32, *{p.dtype for p in parameters})
         self.calls = 0
         self._random_before = generator().bit_generator.state
-        with observe(_Assignments()) as assignments:
+        with observe(_Changes()) as changes:
             self.first_result, self.start = self._call()
         self._random_after = generator().bit_generator.state
-        self._before = {t: array for t, array in assignments.before.items() if t not in set(parameters)}
+        changed = {t: array for t, array in changes.before.items() if t._array is not array}
+        self._before = {t: array for t, array in changed.items() if not t.requires_grad}
         self._after = {t: t._array for t in self._before}
 
     def at(self, weights: Array) -> Point:
@@ -67,7 +64,7 @@ class Objective:
         for p, end in zip(self._parameters, self._ends):
             p.assign(weights[end - p.size : end].reshape(p.shape))
         for t, array in statistics.items():
-            t.assign(Tensor(array))
+            t.assign(wrap(array))
         generator().bit_generator.state = random_state
 
     def _call(self) -> tuple[Any, Point]:

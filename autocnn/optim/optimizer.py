@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Op, Tensor, enable_grad, state
-from ..kernels import host
+from ..autograd import Op, Tensor, enable_grad, wrap
 from ..nn.module import clear_gradients
-from ..ops.creation import Live
 
 Group = dict[str, Any]
 
@@ -28,13 +26,6 @@ def _refuse_unsupported(settings: Group) -> None:
     for name, advice in _UNSUPPORTED.items():
         if settings.get(name):
             raise ValueError(f"{name}={settings[name]} is not supported; {advice}")
-
-
-class _Settings(Group):
-    def __setitem__(self, name: str, value: Any) -> None:
-        if state.observer:  # a replay of this step would not make the change
-            state.observer.hooked()
-        super().__setitem__(name, value)
 
 
 class Optimizer:
@@ -70,7 +61,7 @@ class Optimizer:
             raise ValueError(f"{shared.pop().describe()} is in two parameter groups")
         group = {**self.defaults, **group, "params": list(dict.fromkeys(listed))}
         self._check(group)
-        self.param_groups.append(_Settings(group))
+        self.param_groups.append(group)
 
     def _check(self, group: Group) -> None:
         for name in _NOT_NEGATIVE:
@@ -143,11 +134,7 @@ class FirstOrder(Optimizer):
             raise ValueError(f"the saved {name} of shape {np.shape(value)} does not fit {p.describe()}")
         array = np.empty_like(p._array)  # in the parameter's own order in memory
         array[...] = 0 if value is None else value
-        return Tensor(array)
-
-    def _structure(self) -> object:
-        kept = [id(t) for each in self.state.values() for t in each.values()]  # a recording keeps these alive
-        return kept, [(id(group), len(group["params"]), self._rule(group)) for group in self.param_groups]
+        return wrap(array)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` runs first, and its result is returned."""
@@ -155,43 +142,20 @@ class FirstOrder(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        observer = state.observer
         for group in self.param_groups:
             op, names = self._rule(group)
-            inputs: list[Tensor] = []
-            changing = []
+            inputs, changing = [wrap(np.array(self._settings(group), np.float64))], []
             for p in group["params"]:
-                grad = p.grad if observer else p._grad
-                if grad is not None:
-                    inputs += p, grad
-                    changing.append(p)
-                    for name in names:
-                        kept = self.state[p]
-                        if name not in kept:
-                            kept[name] = self._restore(p, name, 0)
-                        inputs.append(kept[name])
-                        changing.append(kept[name])
-            if inputs and observer:
-                for t, value in zip(changing, op(Live(_Reader(self, group))(), *inputs)):
-                    observer.assigned(t, value)
-                    t._array = value._array
-            elif inputs:  # the same, without a Tensor around each result
-                settings = np.array(self._settings(group), np.float64)
-                for t, array in zip(changing, op.forward(host, settings, *[t._array for t in inputs])):
-                    t._array = np.asarray(array)
-        if observer:
-            observer.depends_on(self._structure)
+                if p._grad is None:
+                    continue
+                inputs += p, p._grad
+                changing.append(p)
+                for name in names:
+                    kept = self.state[p]
+                    if name not in kept:
+                        kept[name] = self._restore(p, name, 0)
+                    inputs.append(kept[name])
+                    changing.append(kept[name])
+            if changing:
+                op.update(changing, inputs)
         return loss
-
-
-class _Reader:
-    """Reads one group's settings as they are now."""
-
-    def __init__(self, optimizer: FirstOrder, group: Group) -> None:
-        self._optimizer, self._group = optimizer, group
-
-    def __call__(self) -> tuple[float, ...]:
-        return self._optimizer._settings(self._group)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Reader) and other._group is self._group

@@ -2,7 +2,7 @@ from ..autograd import Tensor, as_tensor
 from ..ops.creation import rand_like, randn_like
 from ..ops.elementwise import clip, divide, multiply
 from ..ops.inplace import change
-from ..ops.methods import add_scaled, subtract_scaled, _scaled
+from ..ops.methods import _scaled, add_scaled, subtract_scaled
 
 
 def _filled(t, value):

@@ -1,4 +1,4 @@
-"""Communication between ranks as ops, so that a compiled step replays it like any other."""
+"""Communication between ranks as ops, so that gradients can pass through it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class AllReduce(Constant):
     world: World
     portion: Callable[[Array], float]
     summed: int
-    has_effects = True
+    is_built_in = False  # it talks to the other ranks, so it must run in its turn
 
     def forward(self, kernels: Kernels, labels: Array, *arrays: Array) -> tuple[Array, ...]:
         olds, news = arrays[self.summed :: 2], arrays[self.summed + 1 :: 2]
@@ -43,9 +43,6 @@ class AllReduce(Constant):
             result += old
         return tuple(result.astype(part.dtype, copy=False) for result, part in zip(results, parts))
 
-    def rehearse(self, kernels: Kernels, labels: Array, *arrays: Array) -> tuple[Array, ...]:
-        return *arrays[: self.summed], *arrays[self.summed + 1 :: 2]
-
 
 def _laid_out_like(array: Array, flat: Array) -> Array:
     if array.ndim < 2:
@@ -61,14 +58,11 @@ class AllGather(Op):
     world: World
     count: int
     saves = NOTHING
-    has_effects = True
+    is_built_in = False  # it talks to the other ranks, so it must run in its turn
 
     def forward(self, kernels: Kernels, rows: Array) -> Array:
         share = self.world.share(self.count)
         return np.concatenate(self.world.gather(rows[: share.stop - share.start]))
-
-    def rehearse(self, kernels: Kernels, rows: Array) -> Array:
-        return np.resize(rows, (self.count, *rows.shape[1:]))
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         share = self.world.share(self.count)

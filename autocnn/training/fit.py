@@ -25,7 +25,7 @@ from .loop import History, Loop, Position
 from .parallel import synchronise
 from .progress import Progress
 from .reading import Pair, default_chunk, first_pair, for_scoring, is_loader, labels_of, takes_each_sample_once
-from .step import make_step, safe_to_compile, uses_batch_statistics
+from .step import make_step, uses_batch_statistics
 from .world import World, mpi_world
 
 VALIDATION_FRACTION = 0.1
@@ -118,7 +118,7 @@ def fit(
         else:
             batches = LoaderBatches(chunk_size, augment, world, train)
         replayable = not getattr(optimizer, "needs_closure", False) and chunk_size is None
-        compiled = replayable and (safe_to_compile(gradient, optimizer) if compile is None else compile)
+        compiled = replayable and compile is not False
         per_step = _steps_with_batches(scheduler, scheduler_interval, optimizer)
         compared = checkpoint is not None or world.size > 1  # else no pass through the data is spent on its digest
         job = {

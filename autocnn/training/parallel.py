@@ -8,7 +8,6 @@ import numpy as np
 from ..autograd import Tensor, as_tensor
 from ..autograd.random import generator
 from ..nn import Module
-from ..ops.creation import Live
 from .criterion import Criterion
 from .gradient import Gradient
 from .world import World, mpi_world
@@ -34,9 +33,9 @@ class DataParallel:
         x, y = as_tensor(x), as_tensor(y)
         if len(x) != len(y):
             raise ValueError(f"x has {len(x)} samples but y has {len(y)}")
-        Live(self._world.part_streams)()
+        self._world.part_streams()
         loss, _ = self._gradient.at_once(x[self._world.rows(len(x))], y)
-        Live(self._world.join_streams)()
+        self._world.join_streams()
         return loss
 
 

@@ -1,15 +1,14 @@
-"""One update as a function of a batch, compiled where that cannot change the answer."""
+"""One update as a function of a batch."""
 
 from collections.abc import Callable
 from typing import Any
 
-from ..autograd import Tensor, state
+from ..autograd import Tensor
 from ..compiler import compile
 from ..nn import Module
 from ..nn.layers import _BatchNorm, refresh_statistics
 from ..nn.utils import clip_grad_norm_
 from ..optim import Optimizer
-from .criterion import is_built_in
 from .gradient import Gradient
 
 Step = Callable[[Any, Tensor], tuple[Tensor, Tensor]]  # (inputs, labels) to (loss, outputs)
@@ -45,19 +44,6 @@ def make_step(
     if getattr(optimizer, "needs_closure", False):
         return search
     return compile(step, exact_start=True) if compiled else step
-
-
-def safe_to_compile(gradient: Gradient, optimizer: Optimizer) -> bool:
-    """Whether all the Python in a step is autocnn's own, so that a replay can miss nothing."""
-    modules = list(gradient.model.modules())
-    return (
-        gradient.criterion.function is not None
-        and state.observer is None
-        and all(map(is_built_in, [optimizer, *modules]))
-        and not any(module._hooks or module._pre_hooks for module in modules)
-        and not any(p._hooks for p in gradient.parameters)
-        and not any(isinstance(module, _BatchNorm) and module.momentum is None for module in modules)
-    )
 
 
 def uses_batch_statistics(model: Module) -> bool:

@@ -1,7 +1,6 @@
 """Right gradients in awkward places. `case(seed)` crosses a function with a kind of data, a scale and a dtype."""
 
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 
@@ -9,19 +8,17 @@ import autocnn as ac
 
 from .planted import OURS, conv, conv_backward, pool, pool_backward, sigmoid, softmax, standardise
 
-MNIST = Path(__file__).parents[3] / "shared/data/mnist"
 SHAPE = (2, 1, 8, 8)
 
 
 @cache
-def mnist():
-    """Real digits or, without MNIST, the built-in 8x8 ones."""
-    data = ac.data.load(MNIST if MNIST.exists() else "digits")
+def real_digits():
+    data = ac.data.load("digits")
     return next(iter(ac.data.DataLoader(data.train, 500, False)))[0].numpy()
 
 
 def digits(rng):
-    images = mnist()[rng.integers(500, size=2)]
+    images = real_digits()[rng.integers(500, size=2)]
     top, left = rng.integers(images.shape[2] - 7, size=2)
     return images[:, :, top : top + 8, left : left + 8]  # a patch, so that every entry can be checked by others too
 

@@ -16,7 +16,7 @@ def test_forward_names_the_op_the_line_and_the_input():
         ac.tanh(5 / x)
     assert (caught.value.input, caught.value.location) == (1, f"{__file__}:{sys._getframe().f_lineno - 1}")
     assert "input 1 (b): shape (3,), from 0 to 2, 0 at that entry" in str(caught.value)
-    assert state.observer is None
+    assert not state.observers
 
 
 def test_backward_names_the_line_of_the_forward():
@@ -44,7 +44,7 @@ def test_healthy_training_is_unchanged_and_an_outer_observer_still_sees_it():
     class Counter(Observer):
         modules = 0
 
-        def entered(self, module):
+        def call_module(self, module, args, kwargs):
             self.modules += 1
 
     model, x = nn.Sequential(nn.Linear(2, 3), nn.ReLU()), np.eye(2, dtype=np.float32)

@@ -16,7 +16,7 @@ from autocnn.checking import plot_step_sizes, step_size_errors
 from autocnn.kernels import host
 from autocnn.ops.activation import Tanh
 
-from .correct import mnist
+from .correct import real_digits
 from .held_out import up
 from .planted import conv, conv_backward, pool
 
@@ -136,7 +136,7 @@ def test_a_fault_is_found_where_a_sum_or_saturation_hides_it():
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
 def test_a_fault_is_named_on_real_images_full_of_ties(scale):
     op = ac.custom_op(conv, lambda *args: conv_backward(*args, slip="unrotated"))
-    inputs = scale * mnist()[:2], normal(2, 1, 3, 3), np.zeros(2)
+    inputs = scale * real_digits()[:2], normal(2, 1, 3, 3), np.zeros(2)
     assert failure_of(lambda *args: F.max_pool2d(F.relu(op(*args)), 2), inputs).kind == "rotation"
 
 

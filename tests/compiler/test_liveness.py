@@ -1,4 +1,4 @@
-"""What can change between calls either stays live, is recorded again, or is an error."""
+"""What can change between calls is either an input of the program, or leads to another program."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,7 @@ import pytest
 import autocnn as ac
 import autocnn.nn.functional as F
 from autocnn import nn, optim
-from autocnn.compiler import CompileError
-from autocnn.compiler.compiled import MOST_RECORDINGS
+from autocnn.compiler.paths import MOST_MISSES
 
 rng = np.random.default_rng(0)
 X, LABELS = rng.standard_normal((8, 1, 8, 8), np.float32), rng.integers(0, 3, 8)
@@ -56,6 +55,8 @@ LIVE = {
     "state dict": lambda run: run.model.load_state_dict(run.start),
     "assignment": lambda run: run.model[0].weight.assign(0.1),
     "seed": lambda run: ac.manual_seed(5),
+    "dropout rate": lambda run: setattr(run.model[4], "p", 0.5),
+    "optimiser": lambda run: setattr(run, "after", optim.SGD(run.model.parameters(), 0.3).step),
     "threads": lambda run: ac.set_num_threads(3),
     "a snapshot": lambda run: run.seen.extend([*run.model.state_dict().values(), run.model[0].weight.grad]),
 }
@@ -64,11 +65,7 @@ RECORDED_AGAIN = {
     "eval": lambda run: run.model.eval(),
     "frozen": lambda run: run.model[0].requires_grad_(False),
     "dtype": lambda run: run.model.double(),
-    "dropout rate": lambda run: setattr(run.model[4], "p", 0.5),
     "layer": lambda run: run.model.__setitem__(1, nn.Tanh()),
-    "optimiser": lambda run: setattr(run, "after", optim.SGD(run.model.parameters(), 0.3).step),
-}
-DEFINE_BY_RUN = {
     "tensor hook": lambda run: run.model[0].weight.register_hook(lambda grad: grad * grad.abs().max().item()),
     "module hook": lambda run: run.model[1].register_forward_hook(lambda m, x, y: run.seen.append(y.detach())),
 }
@@ -78,7 +75,7 @@ DEFINE_BY_RUN = {
     ("change", "replays"),
     [
         pytest.param(change, replays, id=name)
-        for changes, replays in ((LIVE, 6), (RECORDED_AGAIN, 4), (DEFINE_BY_RUN, 2))
+        for changes, replays in ((LIVE, 6), (RECORDED_AGAIN, 4))
         for name, change in changes.items()
     ],
 )
@@ -125,7 +122,7 @@ def test_a_step_that_sets_the_mode_or_the_rate_itself():
         run.before = lambda: run.optimizer.param_groups[0].__setitem__("lr", 0.1 * len(run.seen))
         return [*losses, *(run.seen.extend(run.go(1)) or run.seen[-1] for _ in range(4))]
 
-    assert both(story) == 0
+    assert both(story) == 2 + 2
 
 
 def test_a_bad_label_is_named_and_changes_nothing():
@@ -150,37 +147,13 @@ def test_a_users_op_runs_at_every_replay():
     assert (len(calls), slope.replays) == (5, 3)
 
 
-def test_reading_a_value_names_the_line():
-    with pytest.raises(CompileError, match=r"test_liveness.py, line \d+: .*x.sum\(\) > 0"):
-        ac.compile(lambda x: x if x.sum() > 0 else -x)(X)
-
-
-@pytest.mark.parametrize("state", ["counter", "random", "branch", "rebound"])
-def test_python_state_is_an_error(state):
-    count, total = 0, ac.zeros(1)
-
-    @ac.compile
-    def step(x):
-        nonlocal count, total
-        count += 1
-        if state == "rebound":
-            total = total * 1
-        return {"counter": lambda: x * count, "random": lambda: x + rng.random(8)}.get(
-            state, lambda: x.tanh() if state == "branch" and count > 1 else x + total
-        )()
-
-    step(X)
-    with pytest.raises(CompileError, match="two recordings"):
-        step(X)
-
-
 def test_variables_that_the_step_names():
     scale, offsets = 2.0, np.zeros(2)
     step = ac.compile(lambda x: x * scale + np.exp(offsets))
     for n in range(12):
         scale, offsets[:] = 2.0 + n // 4, n // 8
         np.testing.assert_allclose(step(np.ones(2)).numpy(), scale + np.exp(offsets))
-    assert step.replays == 6
+    assert step.replays == 10
 
 
 def test_results_do_not_share_an_arguments_memory():
@@ -205,9 +178,9 @@ def test_a_mask_may_choose_any_number_of_entries():
 
 def test_recordings_are_bounded():
     step = ac.compile(lambda x: x + 1)
-    for size in range(1, 3 * MOST_RECORDINGS):
+    for size in range(1, 3 * MOST_MISSES):
         step(np.zeros(size))
-    assert len(step._recordings) == MOST_RECORDINGS
+    assert len(step._paths.root.branches) <= MOST_MISSES
 
 
 def test_an_exact_start_gives_the_replays_bits():

@@ -95,7 +95,7 @@ def test_a_number_that_changes_between_calls(where):
     for scale in 5.0, 2.0, 2.0, 2.0, 3.0, 3.0, 3.0, 1.0:
         change(scale)
         np.testing.assert_allclose(step(X).numpy(), X * scale)
-    assert step.replays == 2
+    assert step.replays == 6
 
 
 def test_an_argument_that_is_an_object():
@@ -126,12 +126,12 @@ def test_a_counter_that_matters_only_later(kind):
     assert [step(X)[0].item() for _ in range(8)] == [0, 0, 0, 1] * 2
 
 
-def test_a_counter_that_only_counts_does_not_stop_replays():
+def test_the_python_runs_at_every_replay():
     calls = []
     step = ac.compile(lambda x: calls.append(1) or x + 1)
     for _ in range(5):
         step(X), step(X[:2])
-    assert (len(calls), step.replays) == (4, 6)
+    assert (len(calls), step.replays) == (10, 6)
 
 
 @pytest.mark.parametrize("source", ["generator", "numpy", "python"])
@@ -156,9 +156,10 @@ def test_tensors_that_a_step_keeps():
         assert history[n].item() == last.sum.item() == log["latest"].item() == log["sums"][n].item() == 2 * n
 
 
-def test_a_read_inside_a_library_names_the_users_line():
-    with pytest.raises(ac.compiler.CompileError, match=r"test_state.py, line \d+: .*deepcopy"):
-        ac.compile(lambda x: copy.deepcopy(x))(X)
+def test_a_read_inside_a_library():
+    step = ac.compile(lambda x: copy.deepcopy(x + 1) * 2)
+    assert [step(X * n)[0].item() for n in range(5)] == [2, 4, 6, 8, 10]
+    assert step.replays == 3
 
 
 def test_a_state_dict_taken_in_the_step():
@@ -264,10 +265,10 @@ def test_a_loss_that_is_scaled_after_backward_is_replayed():
     assert ([step(X).item() for _ in range(4)], step.replays) == ([7] * 4, 2)
 
 
-def test_an_argument_changed_under_another_name_is_refused():
+def test_an_argument_that_changes_under_another_name():
     w = ac.ones(1)
-    with pytest.raises(ac.compiler.CompileError, match="another name"):
-        ac.compile(lambda same: w.assign(w + 1) * same)(w)
+    step = ac.compile(lambda same: w.assign(w + 1) * same)
+    assert [step(w).item() for _ in range(4)] == [4, 9, 16, 25]
 
 
 def test_a_compiled_layer_is_not_silently_left_untrained():
@@ -284,17 +285,3 @@ def test_batch_norm_statistics_can_be_reset_between_replays():
         layer.reset_running_stats()
         step(np.float32([[1], [5]]))
         assert (layer.running_mean.item(), layer.num_batches_tracked.item()) == (pytest.approx(0.3), 1)
-
-
-def test_a_rehearsal_is_never_taken_for_the_result():
-    class Rehearsed(Steeper):
-        def rehearse(self, kernels, x):
-            return np.zeros_like(x)
-
-    with pytest.raises(ac.compiler.CompileError, match="only rehearsed"):
-        ac.compile(lambda x: Rehearsed()(x)[x > 0], exact_start=True)(X)
-
-
-def test_a_step_that_leads_into_a_large_package_runs_define_by_run():
-    step = ac.compile(lambda x: x + 1 if x.ndim else pytest.main())
-    assert ([step(X)[0].item() for _ in range(4)], step.replays) == ([2] * 4, 0)

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from autocnn.compiler.graph import has_effects
 
 import autocnn as ac
 from autocnn.autograd import Observer, observe
-from autocnn.compiler.graph import has_effects
 from autocnn.kernels import cpu, reference
 from autocnn.kernels.executable import LEAST_ENTRIES
 from autocnn.kernels.kernel import like

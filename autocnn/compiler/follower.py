@@ -1,0 +1,193 @@
+"""Follow one call of a step along the known paths, and let its ops wait until their values are needed."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from ..autograd import Node, Observer, Op, Tensor, observe, state, wrap
+from ..kernels import host
+from ..nn import Parameter
+from ..tracing.source import quoted, user_line
+from . import skip_backward, skip_modules
+from .backlog import Backlog, Pending
+from .paths import MOST_PROGRAMS, Ending, Key, Paths, Point
+from .replay import Replay
+from .rewrite import simplified
+
+PLAIN_VISITS = 2  # a program takes time to make, so a path must first show that it repeats
+MOST_WAITING_OPS = 10_000
+_SMALL = 1024  # entries
+_TENSORS = {Tensor, Parameter}
+
+
+class Follower(Observer):
+    """It acts only while it is the sole observer, since other tools must see every value."""
+
+    def __init__(self, paths: Paths, exact_start: bool) -> None:
+        self.paths, self.exact_start = paths, exact_start
+        self.backlog = Backlog(paths.root)
+        self.log: skip_modules.Log | None = None  # while a module's shortcut is being noted
+        self.in_backward = False
+        self.runs = self.ops = 0  # how often the waiting ops have run, and how many they were in all
+        self.why_slow: str | None = None
+
+    def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
+        if len(state.observers) > 1:
+            return None
+        if not op.is_built_in:
+            with observe(None):  # a user's op may do anything, so all ops before it run first
+                return op.forward(host, *[np.asarray(t._array) for t in inputs])
+        if (op.is_random or op.may_surprise) and self._must_run_now(op, inputs):
+            return None
+        if self.backlog.point.op_count >= MOST_WAITING_OPS:
+            self.run_waiting_ops()
+        backlog = self.backlog
+        key = backlog.describe(inputs)
+        if not backlog.has_values:
+            for point in backlog.point.branches:
+                if point.key == key and (point.op is op or point.op == op):
+                    backlog.point = point
+                    if point.gives_tuple:
+                        return tuple([Pending(backlog, number, shape, dtype) for number, shape, dtype in point.results])
+                    return Pending(backlog, *point.results[0])
+        return self._record(op, inputs, key)
+
+    def _must_run_now(self, op: Op, inputs: Sequence[Tensor]) -> bool:
+        """Random numbers must be drawn in their turn, and an error must be raised at its line."""
+        if inputs:
+            self.backlog.surprises += 1
+        if not op.is_random and not op.may_surprise(*[t._array for t in inputs]):  # type: ignore[misc]
+            return False
+        for t in inputs:
+            self.read(t)
+        return True
+
+    def _record(self, op: Op, inputs: Sequence[Tensor], key: Key) -> Any:
+        """Start a new branch. The op runs at once, since only its result tells its shapes."""
+        backlog = self.backlog
+        if not backlog.has_values:
+            change = "other ops, shapes or settings than before" if backlog.point.branches else "new ops"
+            backlog.novelty = f"it runs {change} from {op.name} on, at {quoted(user_line())}"
+            backlog.compute_plainly(backlog.holders()[2])
+            backlog.has_values = True
+        arrays: list[Any] = [t._array for t in inputs]
+        backlog.compute_plainly(list(filter(backlog.owns, arrays)))
+        result = op.forward(host, *[x.array if backlog.owns(x) else np.asarray(x) for x in arrays])
+        values = [wrap(x)._array for x in (result if type(result) is tuple else [result])]
+        operands = tuple(map(backlog.number, arrays))
+        point = backlog.point.extended(op, key, operands, tuple(values) if type(result) is tuple else values[0])
+        backlog.point = point
+        point.weights = [number for number, t in zip(operands, inputs) if number < 0 and isinstance(t, Parameter)]
+        outputs = tuple(Pending(backlog, *result) for result in point.results)
+        for pending, array in zip(outputs, values):
+            pending.array = array
+        return outputs if point.gives_tuple else outputs[0]
+
+    def applied(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        backlog, first = self.backlog, outputs[0]
+        if type(first._array) is Pending:
+            backlog.made += map(ref, outputs)
+            if first._node:
+                backlog.nodes[backlog.point] = ref(first._node)
+        if self.log:
+            self.log.note(op, inputs, outputs)
+
+    def call_module(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if type(module) not in skip_modules.BUILT_IN or kwargs or self.log or len(state.observers) > 1:
+            return None
+        shortcuts = self.backlog.point.module_shortcuts.get(module, ())
+        if shortcuts is None or not _TENSORS.issuperset(map(type, args)):
+            return None
+        for shortcut in () if self.backlog.has_values else shortcuts:
+            if (output := shortcut.take(self.backlog, args)) is not None:
+                return output
+        self.log = log = skip_modules.Log(self.backlog, module, args)
+        try:
+            output = module(*args)
+        finally:
+            self.log = None
+        log.finish(output)
+        return output
+
+    def backpropagate(
+        self, pending: dict[Any, Tensor], wanted: set[Any] | None, retain_graph: bool, create_graph: bool
+    ) -> Any:
+        if self.in_backward or wanted or retain_graph or create_graph or len(state.observers) > 1:
+            self.backlog.unfold_skipped()
+            return None
+        self.in_backward = True
+        try:
+            return skip_backward.gradients(self.backlog, pending)
+        finally:
+            self.in_backward = False
+
+    def imported(self, data: Any, tensor: Tensor) -> None:
+        if isinstance(data, Tensor):
+            self.backlog.surprises += 1
+
+    def changing(self, tensors: Sequence[Tensor]) -> None:
+        self.backlog.changed.update(map(ref, tensors))
+
+    def read(self, tensor: Tensor) -> None:
+        self.backlog.surprises += 1
+        if self.backlog.owns(tensor._array):
+            self.run_waiting_ops()
+
+    def interrupted(self) -> None:
+        self.run_waiting_ops()
+
+    def run_waiting_ops(self) -> None:
+        """Compute the results that something still holds. Later ops start again from the root."""
+        backlog = self.backlog
+        backlog.surprises += 1
+        if not backlog.point.op_count:
+            return
+        tensors, nodes, waiting = backlog.holders()
+        wanted = frozenset([pending.number for pending in waiting])
+        ending = backlog.point.endings.get(wanted)
+        if wanted and not (ending and ending.replay):
+            ending = self._visit(backlog, wanted, tensors, nodes)
+        if ending and ending.replay:
+            arrays = ending.replay(list(map(np.asarray, backlog.inputs)))
+            for pending in waiting:
+                pending.array = arrays[pending.number]
+        else:
+            backlog.compute_plainly(waiting)
+        backlog.deliver(tensors, nodes)
+        self.backlog = Backlog(self.paths.root)
+        self.runs += 1
+        self.ops += backlog.point.op_count
+        if self.runs >= 8 and self.ops < 4 * self.runs and not self.why_slow:
+            self.why_slow = f"it needs values after every few ops, as at {quoted(user_line())}"
+
+    def _visit(self, backlog: Backlog, wanted: frozenset[int], tensors: list[Tensor], nodes: list[Node]) -> Ending:
+        """Count a visit to an ending that has no program, and make one when its time has come."""
+        point: Point = backlog.point
+        novelty = backlog.novelty or f"it keeps or reads other tensors than before, at {quoted(user_line())}"
+        ending = point.endings.setdefault(wanted, Ending(novelty))
+        ending.visits += 1
+        has_room = self.paths.programs < MOST_PROGRAMS
+        if self.exact_start or (ending.visits > PLAIN_VISITS and has_room):
+            ending.replay = _program(backlog, sorted(wanted), tensors, bool(nodes))
+            self.paths.programs += 1
+        if ending.visits <= PLAIN_VISITS and (backlog.has_values or not ending.replay):
+            self.why_slow = self.why_slow or f"it is being recorded: {ending.novelty}"
+            self.paths.note_miss()
+        elif not ending.replay:
+            self.why_slow = self.why_slow or f"it takes more than {MOST_PROGRAMS} paths: {ending.novelty}"
+            self.paths.note_miss()
+        return ending
+
+
+def _program(backlog: Backlog, wanted: list[int], tensors: list[Tensor], awaits_backward: bool) -> Replay:
+    trace = simplified(backlog.point.trace(backlog.inputs, wanted))
+    arrays: dict[Tensor, Any] = {t: t._array for t in tensors}
+    state_arrays = {x.number for t, x in arrays.items() if ref(t) in backlog.changed}
+    trains = awaits_backward or any(isinstance(holder(), Parameter) for holder in backlog.changed)
+    if not trains:
+        return Replay(trace, wanted, fixed=[~number for point in backlog.point.path() for number in point.weights])
+    # People keep losses. A copy of such a result lets the next call use the program's outputs again.
+    small = {x.number for x in arrays.values() if x.size <= _SMALL}
+    return Replay(trace, wanted, copied=small - state_arrays)
