@@ -43,7 +43,18 @@ def use_apples_format():
     }
     jit.binding = SimpleNamespace(**vars(binding) | changes)
     library = ctypes.CDLL("libm.so.6")
-    for name in ["pow", "powf", "log", "logf", "exp", "expf", "bzero", "memset", "memcpy", "memmove"]:  # Apple's names start with _
+    for name in [
+        "pow",
+        "powf",
+        "log",
+        "logf",
+        "exp",
+        "expf",
+        "bzero",
+        "memset",
+        "memcpy",
+        "memmove",
+    ]:  # Apple's names start with _
         binding.add_symbol(f"_{name}", ctypes.cast(library[name], ctypes.c_void_p).value)
 
 

@@ -41,6 +41,9 @@ _POINTERS |= {"Int32s": types.int32, "Bytes": types.uint8}
 MOST_ARGUMENTS = 19
 _ENTRY = "routine"
 _CODE_OPTIONS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT"  # of numba.config
+# 32-bit addresses are a few percent quicker. They reach only 2 GB, so a routine's code and constants must then be
+# loaded into one block. The other systems get Numba's own settings, which are the best tried there.
+_SHORT_ADDRESSES = binding.get_process_triple().startswith("x86_64") and "linux" in binding.get_process_triple()
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 binding.initialize_native_asmparser()
@@ -51,6 +54,8 @@ def routine(make: Callable[..., Any]) -> Callable[..., int]:
 
     A loop that does not compile raises Unsupported, which leaves its work to the reference kernels.
     """
+    # Read now, while the files hold the code that was imported. An upgrade may replace them as a program runs.
+    _digests(inspect.getfile(make))
 
     @cache
     def attempt(*variant: Any) -> int | Exception:
@@ -80,8 +85,7 @@ def _object_code(make: Callable[..., Any], variant: tuple[Any, ...]) -> bytes:
 
 def cache_file(name: str, source: str, variant: tuple[Any, ...]) -> Path:
     """Where to keep what was made from this source file. Any other compiler, Python or CPU gets another path."""
-    sources = [_digest(path) for path in (source, vectors.__file__, __file__)]
-    identity = repr((name, variant, sources, _toolchain()))
+    identity = repr((name, variant, _digests(source), _toolchain()))
     folder = Path(vectors.config.CACHE_DIR or platformdirs.user_cache_dir(), "autocnn", "kernels")
     return folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}-{name}"
 
@@ -95,8 +99,8 @@ def _toolchain() -> tuple[Any, ...]:
 
 
 @cache
-def _digest(path: str) -> bytes:
-    return hashlib.sha256(Path(path).read_bytes()).digest()
+def _digests(source: str) -> list[bytes]:
+    return [hashlib.sha256(Path(path).read_bytes()).digest() for path in (source, vectors.__file__, __file__)]
 
 
 def read(path: Path) -> bytes | None:
@@ -122,12 +126,12 @@ def _announce() -> None:
 
 
 def _machine() -> Any:
-    """Numba's own settings. They use 64-bit addresses, since code, constants and libm may lie gigabytes apart."""
     target = binding.Target.from_triple(binding.get_process_triple())
-    reloc = "static" if target.name.startswith("x86") else "default"
-    return target.create_target_machine(
-        vectors.CPU, vectors.FEATURES, opt=3, reloc=reloc, codemodel="jitdefault", jit=True
-    )
+    if _SHORT_ADDRESSES:
+        reloc, model = "pic", "small"
+    else:
+        reloc, model = "static" if target.name.startswith("x86") else "default", "jitdefault"
+    return target.create_target_machine(vectors.CPU, vectors.FEATURES, opt=3, reloc=reloc, codemodel=model, jit=True)
 
 
 def _compile(loop: Callable[..., Any]) -> bytes:
@@ -154,7 +158,8 @@ def _compile(loop: Callable[..., Any]) -> bytes:
 
 
 def _load(code: bytes) -> int:
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+    in_one_block = _SHORT_ADDRESSES or None  # None lets llvmlite choose
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(), use_lmm=in_one_block)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
     keep_forever(engine)
