@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..autograd import OUTPUT, Op, Tensor
+import numpy as np
+
+from ..autograd import NOTHING, OUTPUT, Op, Tensor
+from ..kernels.reference import activations, reductions
 from ..kernels.types import Array, Kernels
-from .base import Formula, floating
-from .creation import DropoutMask
-from .elementwise import exp, where
+from .base import FLOAT32, Formula, Fused, cast, floating
+from .creation import randint
+from .elementwise import where
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,116 @@ class ReLUGrad(Formula):
 
 
 @dataclass(frozen=True, slots=True)
+class LeakyReLU(Op):
+    """y = x where x > 0 and slope * x elsewhere, so dx = dy there and slope * dy elsewhere."""
+
+    def forward(self, kernels: Kernels, x: Array, slope: Array) -> Array:
+        return kernels.leaky_relu(x, slope)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, slope: Tensor) -> Tensor:
+        return where(x > 0, 0, dy * x) if wanted else Fused(activations.leaky_relu_grad)(dy, x, slope)
+
+
+@dataclass(frozen=True, slots=True)
+class Hardtanh(Op):
+    """y = min(max(x, low), high), so dx = dy between the bounds, and 0 elsewhere."""
+
+    low: float
+    high: float
+    saves = OUTPUT
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.hardtanh(self.low, self.high, x)
+
+    def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
+        return Fused(activations.hardtanh_grad, (self.low, self.high))(dy, y)
+
+
+@dataclass(frozen=True, slots=True)
+class Hardsigmoid(Op):
+    """y = min(max(x / 6 + 0.5, 0), 1), so dx = dy / 6 between -3 and 3, and 0 elsewhere."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.hardsigmoid(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(activations.hardsigmoid_grad)(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
+class Hardswish(Op):
+    """y = x * hardsigmoid(x), so dx = dy * (x / 3 + 0.5) between -3 and 3, dy above and 0 below."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.hardswish(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(activations.hardswish_grad)(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
+class ELU(Op):
+    """y = x where x > 0 and alpha * (exp(x) - 1) elsewhere, so dx = dy there and dy * alpha * exp(x) elsewhere."""
+
+    alpha: float
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.elu(self.alpha, x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(activations.elu_grad, (self.alpha,))(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
+class Softplus(Op):
+    """y = log(1 + exp(beta * x)) / beta, so dx = dy * sigmoid(beta * x)."""
+
+    beta: float
+    threshold: float  # of beta * x, above which y = x
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.softplus(self.beta, self.threshold, x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(activations.softplus_grad, (self.beta, self.threshold))(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
+class SiLU(Op):
+    """y = x * sigmoid(x), so dx = dy * sigmoid(x) * (1 + x * (1 - sigmoid(x)))."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.silu(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(activations.silu_grad)(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
+class Mish(Op):
+    """y = x * t with t = tanh(softplus(x)), so dx = dy * (t + x * sigmoid(x) * (1 - t**2))."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.mish(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(activations.mish_grad)(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
+class GELU(Op):
+    """y = x * cdf(x) for the normal distribution, so dx = dy * (cdf(x) + x * pdf(x))."""
+
+    approximate: bool
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.gelu(self.approximate, x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(activations.gelu_grad, (self.approximate,))(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
 class LogSoftmax(Op):
     """y = x - log(sum(exp(x))), so dx = dy - exp(y) * sum(dy)."""
 
@@ -78,7 +191,34 @@ class LogSoftmax(Op):
         return kernels.log_softmax(self.axis, x)
 
     def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
-        return dy - exp(y) * dy.sum(axis=self.axis, keepdims=True)
+        return Fused(reductions.log_softmax_grad, (self.axis,))(dy, y)
+
+
+@dataclass(frozen=True, slots=True)
+class Softmax(Op):
+    """y = exp(x) / sum(exp(x)), so dx = y * (dy - sum(dy * y))."""
+
+    axis: int
+    saves = OUTPUT
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.softmax(self.axis, x)
+
+    def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
+        return Fused(reductions.softmax_grad, (self.axis,))(dy, y)
+
+
+@dataclass(frozen=True, slots=True)
+class Dropout(Op):
+    """y = x * mask, so dx = dy * mask. The mask follows from a few random keys, so it need not be kept."""
+
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array, *keys_and_odds: Array) -> tuple[Array, ...]:
+        return kernels.dropout(x, *keys_and_odds), *keys_and_odds
+
+    def vjp(self, wanted: int, dy: Tensor, *keys_and_odds: Tensor) -> Tensor:
+        return self(dy, *keys_and_odds)[0]
 
 
 def tanh(input: Any) -> Tensor:
@@ -89,34 +229,75 @@ def sigmoid(input: Any) -> Tensor:
     return Sigmoid()(floating(input))
 
 
-def _refuse_inplace(name: str) -> None:
-    raise ValueError(f"{name}(x, inplace=True) would not change x here; write x = F.{name}(x)")
-
-
-def relu(input: Any, inplace: bool = False) -> Tensor:
-    if inplace:
-        _refuse_inplace("relu")
+def relu(input: Any) -> Tensor:
     return ReLU()(floating(input))
 
 
-def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    if inplace:
-        _refuse_inplace("leaky_relu")
+def leaky_relu(input: Any, negative_slope: Any = 0.01) -> Tensor:
+    """x where it is positive, and `negative_slope` * x elsewhere. The slope may be a tensor that learns."""
     x = floating(input)
-    return where(x > 0, x, x * negative_slope)
+    return LeakyReLU()(x, cast(negative_slope, x.dtype))
+
+
+def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val {min_val} is greater than max_val {max_val}")
+    return Hardtanh(float(min_val), float(max_val))(floating(input))
+
+
+def relu6(input: Any) -> Tensor:
+    return hardtanh(input, 0.0, 6.0)
+
+
+def hardsigmoid(input: Any) -> Tensor:
+    return Hardsigmoid()(floating(input))
+
+
+def hardswish(input: Any) -> Tensor:
+    return Hardswish()(floating(input))
+
+
+def elu(input: Any, alpha: float = 1.0) -> Tensor:
+    return ELU(float(alpha))(floating(input))
+
+
+def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    if beta == 0:
+        raise ValueError("softplus: beta must not be 0")
+    return Softplus(float(beta), float(threshold))(floating(input))
+
+
+def silu(input: Any) -> Tensor:
+    return SiLU()(floating(input))
+
+
+def mish(input: Any) -> Tensor:
+    return Mish()(floating(input))
+
+
+def gelu(input: Any, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}')
+    return GELU(approximate == "tanh")(floating(input))
+
+
+def _class_axis(x: Tensor, dim: int | None, axis: int | None) -> int:
+    axis = dim if axis is None else axis
+    if axis is None and x.ndim > 2:
+        raise ValueError(f"softmax of shape {x.shape} needs the axis of the classes, such as dim=1")
+    return -1 if axis is None else axis
 
 
 def log_softmax(input: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
-    x, axis = floating(input), dim if axis is None else axis
-    if axis is None and x.ndim > 2:
-        raise ValueError(f"softmax of shape {x.shape} needs the axis of the classes, such as dim=1")
-    return LogSoftmax(-1 if axis is None else axis)(x)
+    x = floating(input)
+    return LogSoftmax(_class_axis(x, dim, axis))(x)
 
 
 def softmax(input: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
     """Probabilities along one axis; for a vector or a matrix the last by default."""
-    return exp(log_softmax(input, dim, axis=axis))
+    x = floating(input)
+    return Softmax(_class_axis(x, dim, axis))(x)
 
 
 def check_probability(p: float) -> None:
@@ -124,23 +305,27 @@ def check_probability(p: float) -> None:
         raise ValueError(f"the dropout probability must be between 0 and 1, not {p}")
 
 
-def _drop(name: str, x: Any, p: float, training: bool, inplace: bool, whole_maps: bool) -> Tensor:
-    if inplace:
-        _refuse_inplace(name)
+def drop(x: Tensor, p: float, training: bool, drawn_axes: int) -> Tensor:
+    """Dropout in which each place along the first `drawn_axes` axes gets a draw of its own."""
     check_probability(p)
-    x = floating(x)
-    if whole_maps and x.ndim < 2:
-        raise ValueError(f"{name} needs maps of shape (N, C, H, W), not {x.shape}")
     if not training or p == 0:
         return x
-    return x * DropoutMask(x.shape[:2] + (1,) * (x.ndim - 2) if whole_maps else x.shape, x.dtype, p)()
+    mask = x.shape[:drawn_axes] + (1,) * (x.ndim - drawn_axes)
+    rows = tuple(1 if axis == 1 else size for axis, size in enumerate(mask))
+    channels = tuple(size if axis == 1 else 1 for axis, size in enumerate(mask))
+    keys = [randint(0, 2**32, shape, np.uint32) for shape in (rows, channels)]
+    return Dropout()(x, *keys, cast(float(p), FLOAT32), cast(0.0 if p == 1 else 1 / (1 - float(p)), x.dtype))[0]
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each entry with probability `p`, and scale the others to keep the mean."""
-    return _drop("dropout", input, p, training, inplace, False)
+    x = floating(input)
+    return drop(x, p, training, x.ndim)
 
 
-def dropout2d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout2d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
     """Dropout of whole maps: one draw for each sample and channel of (N, C, ...)."""
-    return _drop("dropout2d", input, p, training, inplace, True)
+    x = floating(input)
+    if x.ndim < 2:
+        raise ValueError(f"dropout2d needs maps of shape (N, C, H, W), not {x.shape}")
+    return drop(x, p, training, 2)

@@ -1,13 +1,15 @@
 """What the built-in ops share."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..autograd import NOTHING, Op, Tensor, state, tensor
 from ..kernels import reference
-
-FLOAT32 = np.dtype(np.float32)
+from ..kernels.types import FLOAT32 as FLOAT32
+from ..kernels.types import Array, Kernels
 
 
 class Constant(Op):
@@ -27,6 +29,31 @@ class Formula(Constant):
 
     def __call__(self, *inputs: Tensor) -> Any:
         return self.forward(reference, *inputs) if state.grad_enabled else Op.__call__(self, *inputs)
+
+
+class _WithSettings(NamedTuple):
+    """Like functools.partial, but equal to another with the same contents, so that its program is found again."""
+
+    formula: Callable[..., Any]
+    settings: tuple[Any, ...]
+
+    def __call__(self, *arrays: Array) -> Any:
+        return self.formula(*self.settings, *arrays)
+
+
+@dataclass(frozen=True, slots=True)
+class Fused(Formula):
+    """`formula(*settings, *arrays)` in plain NumPy, from which a back end generates its loops."""
+
+    formula: Callable[..., Any]
+    settings: tuple[Any, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.formula.__name__
+
+    def forward(self, kernels: Kernels, *arrays: Array) -> Any:
+        return kernels.fuse(_WithSettings(self.formula, self.settings), *arrays)
 
 
 def floating(x: Any) -> Tensor:

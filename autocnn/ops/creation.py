@@ -9,7 +9,7 @@ import numpy as np
 from ..autograd import Tensor, as_tensor, tensor
 from ..autograd.random import generator
 from ..autograd.tensor import check_device
-from ..kernels.types import Array, Kernels, Shape
+from ..kernels.types import Array, Kernels
 from .base import FLOAT32, Constant
 from .shape import sizes
 
@@ -29,17 +29,6 @@ class Random(Source):
 
     def forward(self, kernels: Kernels) -> Array:
         return np.asarray(getattr(generator(), self.method)(*self.arguments), self.dtype)
-
-
-@dataclass(frozen=True, slots=True)
-class DropoutMask(Source):
-    shape: Shape
-    dtype: np.dtype
-    p: float
-
-    def forward(self, kernels: Kernels) -> Array:
-        kept = generator().random(self.shape, FLOAT32) >= self.p  # the same draws at any dtype
-        return np.multiply(kept, 0 if self.p == 1 else 1 / (1 - self.p), dtype=self.dtype)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..autograd import BOTH, NOTHING, OUTPUT, Op, Tensor, as_tensor
+from ..kernels.reference import elementwise as formulas
 from ..kernels.types import Array, Kernels
-from .base import Constant, floating, promote
+from .base import Constant, Fused, floating, promote
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ class Divide(Op):
         return kernels.divide(a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return -dy * (a / b) / b if wanted else dy / b
+        return Fused(formulas.divisor_grad)(dy, a, b) if wanted else dy / b
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +72,8 @@ class Power(Op):
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor, y: Tensor) -> Tensor:
         if wanted:
-            return dy * y * log(where(a == 0, 1, a))
-        flat = (b == 0) & (a == 0) if b.requires_grad else b == 0  # a plain exponent stays a scalar, which is faster
-        return dy * b * a ** where(flat, 1, b - 1)  # 0 ** -1 would spoil the zero
+            return Fused(formulas.exponent_grad)(dy, a, y)
+        return Fused(formulas.base_grad, (b.requires_grad,))(dy, a, b)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,18 @@ class Maximum(Op):
         return kernels.maximum(a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return where(b < a if wanted else a < b, 0, where(a == b, dy * 0.5, dy))
+        return Fused(formulas.maximum_grad)(dy, *((b, a) if wanted else (a, b)))
+
+
+@dataclass(frozen=True, slots=True)
+class Minimum(Op):
+    """The smaller input gets dy; equal inputs get half each."""
+
+    def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
+        return kernels.minimum(a, b)
+
+    def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return Fused(formulas.maximum_grad)(dy, *((a, b) if wanted else (b, a)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +131,7 @@ class Clip(Op):
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
         if wanted == 0:
-            return where((x >= low) & (x <= high), dy, 0)
+            return Fused(formulas.clip_grad)(dy, x, low, high)
         return where((x < low) & (low <= high) if wanted == 1 else (x > high) | (high < low), dy, 0)
 
 
@@ -167,7 +178,7 @@ class Log1p(Op):
         return kernels.log1p(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
-        return dy / (1 + x)
+        return Fused(formulas.log1p_grad)(dy, x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +191,42 @@ class Sqrt(Op):
         return kernels.sqrt(x)
 
     def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
-        return dy / (2 * y)
+        return Fused(formulas.sqrt_grad)(dy, y)
+
+
+@dataclass(frozen=True, slots=True)
+class Expm1(Op):
+    """y = exp(x) - 1, so dx = dy * exp(x)."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.expm1(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(formulas.expm1_grad)(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
+class Rsqrt(Op):
+    """y = 1 / sqrt(x), so dx = -dy * y**3 / 2."""
+
+    saves = OUTPUT
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.rsqrt(x)
+
+    def vjp(self, wanted: int, dy: Tensor, y: Tensor) -> Tensor:
+        return Fused(formulas.rsqrt_grad)(dy, y)
+
+
+@dataclass(frozen=True, slots=True)
+class Erf(Op):
+    """y = erf(x), so dx = dy * 2 / sqrt(pi) * exp(-x**2)."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.erf(x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(formulas.erf_grad)(dy, x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,7 +237,7 @@ class Abs(Op):
         return kernels.absolute(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
-        return dy * Plain(np.sign)(x)
+        return Fused(formulas.absolute_grad)(dy, x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,7 +248,7 @@ class Sin(Op):
         return kernels.sin(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
-        return dy * cos(x)
+        return Fused(formulas.sin_grad)(dy, x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,7 +259,7 @@ class Cos(Op):
         return kernels.cos(x)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
-        return -dy * sin(x)
+        return Fused(formulas.cos_grad)(dy, x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -267,7 +313,11 @@ def _binary(name: str, op: Op, to_float: bool = False) -> Callable[..., Tensor]:
 
 add, subtract, multiply = _binary("add", Add()), _binary("subtract", Subtract()), _binary("multiply", Multiply())
 divide, power = _binary("divide", Divide(), to_float=True), _binary("power", Power())
-maximum, remainder = _binary("maximum", Maximum()), _binary("remainder", Remainder())
+maximum, minimum = _binary("maximum", Maximum()), _binary("minimum", Minimum())
+remainder = _binary("remainder", Remainder())
+expm1, rsqrt, erf = _unary("expm1", Expm1()), _unary("rsqrt", Rsqrt()), _unary("erf", Erf())
+rsqrt.__doc__, erf.__doc__ = "1 / sqrt(x).", "The error function."
+formulas.erf.register(Tensor, erf)  # so that formulas with it can run on Tensors
 exp, log, log1p = _unary("exp", Exp()), _unary("log", Log()), _unary("log1p", Log1p())
 sqrt, sin, cos = _unary("sqrt", Sqrt()), _unary("sin", Sin()), _unary("cos", Cos())
 negative, absolute = _unary("negative", Negative(), as_tensor), _unary("absolute", Abs(), as_tensor)
@@ -303,11 +353,6 @@ def round(x: Any, decimals: int = 0) -> Tensor:
 def square(x: Any) -> Tensor:
     x = as_tensor(x)
     return x * x
-
-
-def minimum(a: Any, b: Any) -> Tensor:
-    a, b = promote(a, b)
-    return -maximum(-a, -b) if a.dtype.kind == "f" else Plain(np.minimum)(a, b)
 
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:

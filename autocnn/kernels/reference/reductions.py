@@ -32,7 +32,6 @@ def log_softmax(axis: int, x: Array) -> Array:
     return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
 
 
-@fused(settings=1)
 def log_softmax_grad(axis: int, dy: Array, y: Array) -> Array:
     return dy - np.exp(y) * dy.sum(axis=axis, keepdims=True)
 
@@ -43,6 +42,5 @@ def softmax(axis: int, x: Array) -> Array:
     return scores * (1 / np.add.reduce(scores, axis, keepdims=True))
 
 
-@fused(settings=1)
 def softmax_grad(axis: int, dy: Array, y: Array) -> Array:
     return y * (dy - (dy * y).sum(axis=axis, keepdims=True))
