@@ -1,12 +1,11 @@
 """autocnn: a define-by-run autograd framework for convolutional networks."""
 
 from importlib import import_module
-from os import environ as _environ
 from typing import Any
 
-from numpy import allclose, bool, float32, float64, inf, int32, int64, nan, pi, uint8
+from numpy import allclose, bool, dtype, finfo, float32, float64, iinfo, inf, int8, int16, int32, int64, nan, pi, uint8
 
-from . import nn, optim, spellings
+from . import cuda, linalg, nn, optim, spellings
 from .autograd import (
     BOTH,
     INPUTS,
@@ -26,104 +25,161 @@ from .autograd.random import manual_seed
 from .kernels.threads import get_num_threads, set_num_threads
 from .nn import summary
 from .ops.activation import log_softmax, relu, sigmoid, softmax, tanh
-from .ops.creation import (
-    arange,
-    eye,
-    full,
-    full_like,
-    linspace,
-    ones,
-    ones_like,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
-    zeros,
-    zeros_like,
-)
+from .ops.angles import arccos, arcsin, arctan, arctan2
+from .ops.composed import arctanh, cosh, hstack, logaddexp, sinh, take, tan, trace, trunc, vstack
+from .ops.creation import eye, full_like, ones_like, rand_like, randint, randn_like, randperm, zeros_like
 from .ops.custom import custom_op
 from .ops.derivatives import jacobian, jvp
+from .ops.einsum import einsum
 from .ops.elementwise import (
     absolute,
-    add,
     ceil,
     clip,
     cos,
     divide,
+    erf,
     exp,
+    expm1,
     floor,
+    floor_divide,
+    greater,
+    greater_equal,
     isfinite,
     isinf,
     isnan,
+    less,
+    less_equal,
     log,
     log1p,
     log2,
     log10,
+    logical_and,
+    logical_not,
+    logical_or,
     maximum,
     minimum,
     multiply,
     negative,
+    not_equal,
     power,
     remainder,
     round,
+    rsqrt,
     sign,
     sin,
     sqrt,
     square,
     subtract,
-    where,
-)
-from .ops.hints import MISSING_FUNCTIONS as _MISSING
-from .ops.indexing import gather, take_along_axis
+)  # fmt: skip
+from .ops.elementwise import equal as eq
+from .ops.indexing import take_along_axis
 from .ops.matmul import dot, matmul, outer
-from .ops.reduce import (
-    all,
-    amax,
-    amin,
-    any,
-    argmax,
-    argmin,
-    argsort,
-    cumsum,
-    logsumexp,
-    max,
-    mean,
-    min,
-    norm,
-    std,
-    sum,
-    topk,
-    var,
-)
+from .ops.reduce import all, amax, amin, any, argmax, argmin, argsort, cumsum, logsumexp, mean, norm, sum, topk
 from .ops.shape import (
     broadcast_to,
     chunk,
     concatenate,
     expand_dims,
     flatten,
-    flip,
     moveaxis,
     pad,
     repeat,
     reshape,
-    roll,
-    split,
-    squeeze,
     stack,
     swapaxes,
+)  # fmt: skip
+from .spellings.absent import missing_function as _missing
+from .spellings.arithmetic import (
+    add,
+    addcdiv,
+    addcmul,
+    addmm,
+    clamp_max,
+    clamp_min,
+    div,
+    isclose,
+    lerp,
+    logical_xor,
+    mul,
+    nan_to_num,
+    pow,
+    reciprocal,
+    sub,
+)  # fmt: skip
+from .spellings.conversions import (
+    BoolTensor,
+    ByteTensor,
+    DoubleTensor,
+    FloatTensor,
+    IntTensor,
+    LongTensor,
+    arange,
+    channels_last,
+    clone,
+    contiguous_format,
+    device,
+    from_numpy,
+    full,
+    is_floating_point,
+    is_tensor,
+    linspace,
+    numel,
+    ones,
+    preserve_format,
+    rand,
+    randn,
+    zeros,
+)  # fmt: skip
+from .spellings.picking import (
+    argwhere,
+    bincount,
+    gather,
+    index_add,
+    index_select,
+    masked_fill,
+    masked_select,
+    nonzero,
+    scatter,
+    scatter_add,
+    unique,
+    where,
+)  # fmt: skip
+from .spellings.reductions import count_nonzero, cumprod, diff, equal, max, median, min, prod, sort, std, var
+from .spellings.sampling import Generator, bernoulli, multinomial, normal, randint_like
+from .spellings.shapes import (
+    diag,
+    diagonal,
+    flip,
+    meshgrid,
+    movedim,
+    narrow,
+    permute,
+    repeat_interleave,
+    roll,
+    rot90,
+    select,
+    split,
+    squeeze,
+    t,
     tile,
     transpose,
-)
+    tril,
+    triu,
+    unbind,
+    unflatten,
+    unsqueeze,
+)  # fmt: skip
+from .system import launched_as as _launched_as
 
 __version__ = "0.1.0"
 
-# PyTorch's spellings, where they can mean nothing else
-abs, cat, clamp, from_numpy, inference_mode = absolute, concatenate, clip, tensor, no_grad
-sub, mul, div, pow, neg, mm, bmm = subtract, multiply, divide, power, negative, matmul, matmul
-empty, empty_like, permute, unsqueeze, eq = zeros, zeros_like, transpose, vars(Tensor)["unsqueeze"], vars(Tensor)["eq"]
-float, double, long = float32, float64, int64
+# PyTorch's names for the same things
+abs, neg, clamp, cat, concat = absolute, negative, clip, concatenate, concatenate
+ne, lt, le, gt, ge = not_equal, less, less_equal, greater, greater_equal
+acos, asin, atan, atan2, atanh = arccos, arcsin, arctan, arctan2, arctanh
+mm, bmm, mv, baddbmm = matmul, matmul, matmul, addmm
+empty, empty_like, inference_mode, Size = zeros, zeros_like, no_grad, tuple
+float, double, long, int = float32, float64, int64, int32
 
 # The tools load on first use, which keeps `import autocnn` quick: a name, and the module that has or is it.
 _ON_FIRST_USE = {
@@ -149,8 +205,7 @@ _ON_FIRST_USE = {
 
 def __getattr__(name: str) -> Any:
     if name not in _ON_FIRST_USE:
-        advice = f"; write {_MISSING[name]}" if name in _MISSING else ""
-        raise AttributeError(f"module 'autocnn' has no attribute {name!r}{advice}")
+        raise _missing(name)
     module = import_module(f".{_ON_FIRST_USE[name]}", __name__)
     return module if name == _ON_FIRST_USE[name] else getattr(module, name)
 
@@ -159,5 +214,5 @@ def __dir__() -> list[str]:
     return [*globals(), *_ON_FIRST_USE]
 
 
-if _environ.get("PMI_SIZE", "1") != "1":  # one of several MPI ranks, which may fail before it reaches `fit`
+if _launched_as()[1] > 1:  # one of several MPI ranks, which may fail before it reaches `fit`
     import_module(".training.world", __name__).end_job_on_errors()

@@ -26,9 +26,10 @@ class Random(Source):
     method: str
     arguments: tuple[Any, ...]
     dtype: np.dtype
+    stream: np.random.Generator | None = None  # None for the one that `manual_seed` seeds
 
     def forward(self, kernels: Kernels) -> Array:
-        return np.asarray(getattr(generator(), self.method)(*self.arguments), self.dtype)
+        return np.asarray(getattr(self.stream or generator(), self.method)(*self.arguments), self.dtype)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Tensor:
@@ -60,10 +61,16 @@ def linspace(
 
 
 def _draw(
-    method: str, *arguments: Any, dtype: Any, requires_grad: bool = False, device: Any = None, name: str | None = None
+    method: str,
+    *arguments: Any,
+    dtype: Any,
+    generator: np.random.Generator | None = None,
+    requires_grad: bool = False,
+    device: Any = None,
+    name: str | None = None,
 ) -> Tensor:
     check_device(device)
-    result = Random(method, arguments, np.dtype(dtype))()
+    result = Random(method, arguments, np.dtype(dtype), generator)()
     result.requires_grad, result.name = requires_grad, name
     return result
 
@@ -74,6 +81,8 @@ def randn(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
 
 def rand(*shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     dtype = np.dtype(dtype or FLOAT32)
+    if dtype.kind != "f":
+        raise TypeError(f"rand draws floating-point numbers, not {dtype}; give a float dtype, or use randint")
     return _draw("random", sizes(shape), dtype, dtype=dtype, **options)  # drawn at its own width: never rounds to 1
 
 
@@ -83,8 +92,8 @@ def randint(low: int = 0, high: Any = None, size: Any = None, dtype: Any = None,
     return _draw("integers", low, high, size, dtype=dtype or np.int64, **options)
 
 
-def randperm(n: int, **options: Any) -> Tensor:
-    return _draw("permutation", n, dtype=np.int64, **options)
+def randperm(n: int, dtype: Any = None, **options: Any) -> Tensor:
+    return _draw("permutation", n, dtype=dtype or np.int64, **options)
 
 
 def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -122,6 +122,21 @@ def put(x: Tensor, key: Any, values: Any) -> Tensor:
     return (Scatter if indices else Put)(parts)(x, values, *indices)
 
 
+def add_at(x: Tensor, key: Any, values: Any) -> Tensor:
+    """What `x` would be after `np.add.at(x, key, values)`: a place that is named twice gets both values."""
+    parts, indices = _split_key(key)
+    return x + IndexAdd(parts, x.shape)(as_tensor(values, x.dtype), *indices)
+
+
+def key_along(axis: int, ndim: int, part: Any) -> tuple[Any, ...]:
+    """The key that applies `part` to one axis."""
+    return (slice(None),) * normalize_axis_index(axis, ndim) + (part,)
+
+
+def along(x: Tensor, axis: int, part: Any) -> Tensor:
+    return getitem(x, key_along(axis, x.ndim, part))
+
+
 def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
     x, indices = as_tensor(x), as_tensor(indices)
     if axis is None:
@@ -130,14 +145,4 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
         raise ValueError(f"indices of shape {indices.shape} need as many axes as the tensor of shape {x.shape}")
     key: list[Any] = list(np.indices(x.shape, sparse=True))
     key[normalize_axis_index(axis, x.ndim)] = indices
-    return getitem(x, tuple(key))
-
-
-def gather(x: Any, dim: int, index: Any) -> Tensor:
-    """PyTorch's `gather`: `take_along_axis`, but the index is not broadcast over the other axes."""
-    x, index = as_tensor(x), as_tensor(index)
-    if index.ndim != x.ndim:
-        raise ValueError(f"an index of shape {index.shape} needs as many axes as the tensor of shape {x.shape}")
-    key: list[Any] = list(np.indices(index.shape, sparse=True))
-    key[normalize_axis_index(dim, x.ndim)] = index
     return getitem(x, tuple(key))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, as_tensor, state
+from ..autograd import Tensor, state
 from ..kernels.types import Array
-from . import activation, creation, elementwise, indexing, matmul, reduce, shape
+from . import activation, angles, composed, creation, einsum, elementwise, indexing, matmul, reduce, shape
 
 
 # Where our arguments differ from NumPy's, an adapter takes NumPy's, in NumPy's order.
@@ -34,15 +34,16 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return reduce.norm(x, ord, axis, keepdims)
 
 
-def _at_least(ndim: int, tensors: Any) -> list[Tensor]:
-    return [t.reshape((1,) * (ndim - t.ndim) + t.shape) for t in map(as_tensor, tensors)]
-
-
 _NAMESAKES = {
-    elementwise: "add subtract multiply divide power maximum minimum exp log log1p log2 log10 sqrt sin cos negative "
+    elementwise: "expm1 "
+    "add subtract multiply divide power maximum minimum exp log log1p log2 log10 sqrt sin cos negative "
     "absolute sign floor ceil rint round isnan isinf isfinite invert logical_not equal not_equal less less_equal "
     "greater greater_equal bitwise_and bitwise_or bitwise_xor logical_and logical_or floor_divide remainder square",
     activation: "tanh",
+    angles: "arccos arcsin arctan arctan2",
+    composed: "cumprod diff sort take meshgrid tril triu diagonal diag trace rot90 vstack hstack "
+    "tan sinh cosh arctanh trunc logaddexp nan_to_num",
+    einsum: "einsum",
     indexing: "take_along_axis",
     matmul: "matmul dot outer",
     reduce: "cumsum",
@@ -56,6 +57,7 @@ _RECORDED: dict[Any, Callable[..., Any]] = {
     **{
         getattr(np, name): _choice(getattr(reduce, name)) for name in ("amax", "amin", "argmax", "argmin", "any", "all")
     },
+    np.prod: _total(composed.prod),
     np.max: _choice(reduce.amax),
     np.min: _choice(reduce.amin),
     np.linalg.norm: _norm,
@@ -63,8 +65,6 @@ _RECORDED: dict[Any, Callable[..., Any]] = {
     np.ones_like: lambda a, dtype=None: creation.ones_like(a, dtype=dtype),
     np.full_like: lambda a, fill_value, dtype=None: creation.full_like(a, fill_value, dtype=dtype),
     np.split: lambda ary, indices_or_sections, axis=0: shape.split(ary, indices_or_sections, axis=axis),
-    np.vstack: lambda tup: shape.concatenate(_at_least(2, tup)),
-    np.hstack: lambda tup: shape.concatenate(_at_least(1, tup), int(np.ndim(tup[0]) > 1)),
     np.ravel: lambda a: shape.flatten(a),
     np.copy: lambda a: a.clone(),
     np.clip: lambda a, a_min=None, a_max=None, *, min=None, max=None: elementwise.clip(

@@ -5,6 +5,7 @@ Nothing here changes a `.grad`, a running statistic or the random state.
 
 from .diagram import graph
 from .explaining import Explanation, explain
+from .grids import make_grid, save_image
 from .plots import plot_feature_maps, plot_gradient_flow, plot_history, plot_kernels, plot_saliency, saliency
 from .record import Step
 from .tracing import Trace, trace

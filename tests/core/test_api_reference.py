@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 
 import autocnn as ac
-from autocnn.ops import hints
+from autocnn.spellings import absent
 
 PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
 NAMESPACES = "Tensor nn nn.Module nn.functional nn.init nn.utils optim optim.lr_scheduler models data viz testing"
@@ -16,7 +16,7 @@ NAMESPACES = "Tensor nn nn.Module nn.functional nn.init nn.utils optim optim.lr_
 
 def public_names(namespace):
     if isinstance(namespace, type):
-        return {name for name in dir(namespace) if name[0] != "_"} - hints.METHODS.keys()
+        return {name for name in dir(namespace) if name[0] != "_"} - absent.METHODS.keys()
     if hasattr(namespace, "__all__"):
         return set(namespace.__all__)
     members = {name: getattr(namespace, name) for name in dir(namespace) if name[0] != "_"}

@@ -80,6 +80,26 @@ x[np.ix_([0, 2], [1, 1])]
 cube[[0, 1], :, [3, 3]]
 x[np.int64(1), None, ..., -1]
 x[True]
+np.sort(x) + np.sort(x, axis=0)
+np.sort(x, None)
+np.einsum("ij,ij", x, a) + np.einsum("ii", x[:, :3]) + np.einsum("...j,j->...", cube, x[0], optimize=True)
+np.einsum("bij,bij->bi", cube, x[None, :1])
+np.prod(x) + np.prod(cube, (0, 2), keepdims=True) + x.prod(axis=0)
+np.cumprod(x, 1) + x.cumprod(axis=0)
+np.diff(x, 2) + np.diff(x, axis=1, prepend=0)[:, :2]
+np.meshgrid(x[0], x[:, 0], a[0])[1]
+np.tril(cube, 1) + np.triu(x, k=-1)
+np.diag(x, 1) + np.diagonal(cube, 0, 1, 2) + np.trace(x) + np.diag(x[0, :2], 1)[0]
+np.diagonal(x, -2)
+np.rot90(cube, -1)
+np.take(x, [[5, 0]]) + x.take([1, 2], axis=1)
+np.tan(x) + np.trunc(x) + np.logaddexp(x, a) + np.nan_to_num(x)
+x.repeat(2)
+x.repeat(2, axis=0)
+x.repeat([1, 0, 2], 0)
+cube.repeat(2, 1)
+x.max((0, 1)) + x.var(axis=1) + x.std(axis=1, keepdims=True)
+(lambda y: y.sort(axis=0) or y)(x * 1)
 np.copy(x) + x.copy() + x.astype(np.float64) + np.astype(x, np.float64)
 x + np.zeros_like(x) + np.ones_like(x, np.int64) + np.full_like(x, 2.5, int)
 """
@@ -118,10 +138,8 @@ np.add.at(a, [0], x[:1]) or a
 np.add.reduce(x)
 np.multiply.outer(x, x)
 np.exp(x, dtype=np.float32)
-np.arctan(x)
+np.sinc(x)
 np.median(x)
-np.sort(x)
-np.einsum("ij,ij", x, a)
 np.linalg.inv(x[:, :3])
 np.linalg.norm(x, 2)
 np.linalg.norm(x, 1)
@@ -181,8 +199,13 @@ def test_a_gradient_is_never_dropped(code):
         "x.mean(0, np.float32)",
         "x.var(0, np.float32)",
         "x.sum(True)",
-        "x.max(0)",
-        "x.repeat(2)",
+        "x.max(0) - 1",
+        "x[0].repeat(2)",
+        "x.var(0)",
+        "x.min(1).sum()",
+        "np.exp(x.max(1))",
+        "x - x.max(1, keepdims=True)",
+        "x.max(1) == 0",
         "x.sort()",
         "x.fill(0)",
         "x.flatten('F')",

@@ -261,34 +261,112 @@ x.sum().backward(); x.grad.data.zero_(); x.grad.add_(1); x.grad *= 2; x.grad[0] 
 (x * y).backward(gradient=torch.ones(3, 4)); x.grad.clone()
 torch.autograd.grad((x**3).sum(), x, create_graph=True)[0]
 torch.autograd.grad(outputs=x * y, inputs=[x, y], grad_outputs=torch.ones_like(x), retain_graph=True)
+x.max(1)
+x.min(dim=0, keepdim=True)
+torch.max(x.data, 1)
+(x * 0).max(1).values + x.min(-1)[0] + x.max(1).indices
+torch.max(x, y) + torch.min(x, v) + x.max(y)
+torch.transpose(x, 0, 1) + x.transpose(dim0=0, dim1=1)
+x.squeeze(0) + x[None, :, None].squeeze(0, 2) + x[0, 0].squeeze(0)
+maps.repeat(1, 3, 1, 1)
+x.repeat(2, 3)
+x.repeat((2, 1, 2))
+v.repeat(3, 1)
+v[:1].repeat(3)
+x.split(2, dim=1)
+x.split(2)
+torch.split(x, [1, 3], dim=1)
+torch.split(x, 2)
+torch.split(v, 2)
+x.sort(dim=1)
+torch.sort(x, 0, True)
+torch.sort(v, descending=True, stable=True)
+x.var(dim=1) + x.std(dim=-1) + torch.var(x, 1, keepdim=True)[:, 0]
+maps.std(dim=(2, 3), keepdim=True)
+x.median(1)
+x[:, :3].median()
+x.prod() + x.prod(1) + torch.prod(x, dim=1, keepdim=True)[:, 0]
+x.relu().prod(0) + x.relu().cumprod(dim=0)
+x[:0].prod(0) + x[:1].prod(0)
+labels.int().prod()
+torch.diff(x, dim=0, prepend=y[:1])
+torch.meshgrid(v, x[:, 0], indexing="ij")
+torch.meshgrid([v, x[:, 0]])
+torch.meshgrid(v, x[:, 0], y[0, :2], indexing="xy")
+torch.tril(x, diagonal=-1) + x.triu(1) + torch.ones(3, 4, dtype=torch.bool).tril()
+torch.einsum("ij,kj", [x, y])
+torch.einsum("b c h w, b d h w -> b c d", maps, maps)
+torch.diag(v, -1)
+torch.diag(x, diagonal=1) + maps.diagonal(2, dim1=2, dim2=3)[0, 0, :3] + torch.trace(x)
+torch.rot90(maps, 3, dims=(2, 3))
+torch.equal(x, y), x.equal(x * 1), torch.equal(x, v)
+torch.isclose(x, x + 1e-4 * y)
+x.flip(0, 1) + torch.roll(x, shifts=1, dims=0)
+maps.unflatten(3, (2, -1)).movedim(0, -1).narrow(2, -2, 1).select(0, 1)
+maps.unfold(2, 3, 2).unfold(3, 2, 2)
+torch.hstack([x, y]) + torch.vstack([v, v]).view(-1) + torch.concat([v, v])
+torch.zeros(3, 4).scatter_(1, labels[:, None], 1)
+x.scatter(1, labels[:, None], value=2.0) + torch.scatter_add(x, 0, torch.tensor([[1, 1], [1, 0]]), y[:2, :2])
+x.index_select(1, labels) + torch.index_select(x, 1, labels[1])
+x.index_add(1, labels // 2, y[:, :3], alpha=2) + x.index_fill(1, labels, -1) + x.index_copy(1, labels, y[:, 1:])
+torch.masked_select(x, v > 0)
+torch.where(x > 0) + (x > 0).nonzero(as_tuple=True) + (x.gt(0).argwhere(), x.where(x > 0, y))
+torch.unique(labels // 2, return_counts=True, return_inverse=True)
+torch.bincount(labels, minlength=6) + torch.count_nonzero(x > 0, dim=1).sum()
+torch.add(x, y, alpha=2) + torch.addcmul(x, y, v, value=0.5) + x.lerp(y, 0.3) + x.reciprocal()
+torch.addmm(x[:, 0], x, y.T, beta=2, alpha=3)
+torch.div(labels - 2, -2, rounding_mode="trunc") + (labels - 1).div(2, rounding_mode="floor")
+torch.logaddexp(x, v) + x.tan() + x.trunc() + x.clamp_min(0) + torch.nan_to_num(x.masked_fill(y > 0, torch.nan), 2)
+torch.logical_xor(x > 0, labels[:, None]) & torch.logical_not(y > 0) | torch.ge(x, y)
+torch.linalg.norm(x, dim=1) + torch.linalg.vector_norm(x, ord=1, dim=1) + torch.linalg.norm(x)
+torch.FloatTensor([1, 2]) + torch.LongTensor(2).zero_() + torch.FloatTensor(3, 2).fill_(1)
+labels.type(torch.FloatTensor), x.type(torch.float64), isinstance(x, torch.FloatTensor), torch.is_tensor(x)
+maps.to(torch.device("cuda" if torch.cuda.is_available() else "cpu"), memory_format=torch.channels_last)
+x.device.type == "cpu", x.is_cuda, x.device == torch.device("cpu"), torch.device("cuda", 1).index
+torch.zeros(size=(2,), device=x.device) + torch.full(size=(2,), fill_value=1.0) + x.new_full((2,), 3)
+torch.arange(start=1, end=labels[2]) + torch.linspace(start=0, end=1, steps=2) + x.new_ones(2, dtype=torch.long)
+torch.autograd.Variable(x.data, requires_grad=True).is_leaf, torch.autograd.Variable(x).requires_grad
+x.is_contiguous(), x.T.is_contiguous(), x[1].is_contiguous(), x.shape == torch.Size([3, 4])
+z = torch.zeros(3, 4); z[0] = v; z[1:, 0] = x[:2, 1]; z[2] += z[0] * 2; z
+z = torch.zeros(4); w = z; z.add_(other=v); w
+z = x * 1; w = z; z.mul_(y).add_(1).relu_(); w
+z = x * 1; z[:, 0] = z[:, 0] * 2; z[z < 0] = 0; z[0] = z[1]; z
+z = x * 1; w = z.T.contiguous(); w += 1; u = z.T.reshape(-1); u *= 2; z, w, u
+z = x * 1; w = z.flip(0); w += 1; u = z.repeat(1, 1); u *= 2; z, w, u
+z = x * 1; z.data.clamp_(0, 1); z * y
+z = x * 1; z.data = y.data; z * y
+z = x * 1; z.zero_(); z + y
+z = torch.empty(3, 4).copy_(v); z.masked_fill_(y > 0, 2); z
+z = x * 1; z.unsqueeze_(0).transpose_(0, 2).squeeze_(2).t_(); z
+z = x * 1; z.detach_(); z
+z = x * 1; z.retain_grad(); z *= 3; (z * y).sum().backward(retain_graph=True); z.grad
+z = labels.clone(); w = z; z //= 2; z %= 2; z |= 4; w
+x.sum().backward(); g = x.grad.data; x.grad.data.zero_(); g
 """
 
 REFUSED = {
-    "x.max(1)": "axis=1",
-    "x.max(dim=1)": "axis=1",
-    "x.min(1, keepdim=True)": "argmin",
-    "torch.max(x.data, 1)": "argmax",
-    "torch.max(x, y)": "maximum",
+    "x.max(1) * 2": "axis=1",
     "x.transpose(0, 1)": r"t\.T",
     "x.transpose(-2, -1)": "swapaxes",
-    "torch.transpose(x, 0, 1)": "swapaxes",
-    "x.squeeze(0)": "dim=0",
-    "x.repeat(2, 1)": "ac.tile",
-    "x.split(2, dim=1)": "ac.split",
-    "torch.split(v, 2)": "axis=0",
-    "torch.split(x, [1, 3], 1)": "axis=0",
-    "torch.split(x, 2, dim=1)": "axis=0",
-    "x.sort()": "argsort",
+    "x.repeat(2, 1)": r"t\.tile\(2, 1\)",
+    "v.repeat(2)": r"t\.tile\(2\)",
+    "torch.split(x, 1)": "dim=0",
+    "torch.split(x, [1, 3], 1)": "dim=1",
+    "x.sort()": "dim=-1",
+    "torch.sort(x, 0)": "dim=0",
+    "x.var(1)": "dim=1 for N - 1",
+    "torch.std(maps, (2, 3))": "axis=",
+    "x.median()": "dim=0",
+    "torch.meshgrid(v, v)": 'indexing="ij"',
     "x.nonzero()": "argwhere",
-    "torch.equal(x, y)": "array_equal",
-    "torch.FloatTensor([1])": "ac.tensor",
-    "torch.Tensor(3)": "ac.zeros",
-    "torch.Tensor(x)": "clone",
-    "torch.autograd.Function": "ac.Op",
-    "torch.device('cpu')": '"cpu"',
-    "torch.cuda.is_available()": '"cpu"',
-    "x.type(torch.float64)": "astype",
-    "labels.unsqueeze_(0)": "t = t.unsqueeze",
+    "maps[0, :, [1, 2]]": "two steps",
+    "x[[[0, 1], [1, 2]]]": r"tuple\(key\)",
+    "x[(x > 0).byte()]": r"bool\(\)",
+    "torch.linalg.norm(x, 2)": "vector_norm",
+    "torch.LongTensor((1, 2))": "ac.zeros",
+    "torch.jit": "ac.compile",
+    "torch.fft": "from-pytorch.md",
+    "x.half()": "float32",
     "torch.tensor([x.sum(), y.sum()])": "ac.stack",
     "F.relu(x * 1, inplace=True)": "x = F.relu",
     "F.leaky_relu(x * 1, 0.1, True)": "x = F.leaky_relu",
@@ -301,6 +379,9 @@ REFUSED = {
     "z = torch.zeros(2, 2); z[0][1] = 1": "on the original",
     "z = torch.zeros(4).view(2, 2); z[0][1] = 1": "on the original",
     "nn.init.zeros_(x.data[0])": "the parameter itself",
+    "z = x * 1; w = z[0]; z.mul_(2)": "clone",
+    "z = x * 1; w = z.view(-1); w += 1": "on the original",
+    "z = x * 1; w = z.detach(); z += 1": "clone",
     "x.data = torch.ones(1)": "new tensor or Parameter",
     "torch.optim.SGD([{'params': x, 'maximize': True}], lr=1)": "maximize",
 }

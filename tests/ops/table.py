@@ -2,17 +2,19 @@
 
 A row's `code` is an expression in `T` (autocnn or torch) and `F`. Its `sample` gives the names that the code reads:
 floating-point arrays become inputs with gradients, other arrays plain tensors, and anything else stays a setting.
+More rows are in the files rows_*.py beside this one, and their code may use whatever their own file defines.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
 import autocnn as ac
 from autocnn.compiler.rewrite import PooledWeightGrad
 from autocnn.kernels.geometry import slide
-from autocnn.ops.creation import Live
 from autocnn.ops.pool import MaxPool2d
 from autocnn.ops.update import AdamStep, SgdStep
 from autocnn.training import collectives
@@ -46,10 +48,11 @@ class Row:
     bad: dict = field(default_factory=dict)  # code in which z(*shape) gives ones -> a pattern in its error
     samples: int = 4
     order: int = 2  # how often it can be differentiated
+    helpers: dict = field(default_factory=dict)  # the names of the file that holds the row
 
 
 def sgd_step(*tensors):
-    return ac.stack(SgdStep(True)(Live(lambda: (0.1, 0.9, 0.5, 1))(), *tensors))
+    return ac.stack(SgdStep(True)(np.array([0.1, 0.9, 0.5, 1]), *tensors))
 
 
 def adam_step(*tensors):
@@ -112,7 +115,7 @@ ROWS = [
     Row("x.mean(axes, keep)", reduced),
     Row("x.var(axes, True, keep)", reduced, bad={"z(2).var(0, float)": "by name"}),
     Row("x.std(axes, False, keep)", reduced),
-    Row("x.amax(axes, keep)", reduced, bad={"z(0).max()": "zero-size", "z(2).max(0)": "axis=1"}),
+    Row("x.amax(axes, keep)", reduced, bad={"z(0).max()": "zero-size", "z(2).max(0) + 1": "axis=1"}),
     Row("x.amin(axes, keep)", reduced),
     Row("x.logsumexp(axes, keep)", reduced),
     Row("x.norm(2, axis, keep) + x.norm(3, axis, keep)", along, bad={"z(2).norm(0)": "at least 1"}),
@@ -281,6 +284,14 @@ ROWS = [
 def like(x, values):
     """A setting that both libraries want as a tensor."""
     return None if values is None else x.new_tensor(values)
+
+
+def all_rows():
+    rows = list(ROWS)
+    for path in sorted(Path(__file__).parent.glob("rows_*.py")):
+        module = import_module(f"tests.ops.{path.stem}")
+        rows += [replace(row, helpers=vars(module)) for row in module.ROWS]
+    return rows
 
 
 def evaluate(code, library, names):

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from autocnn.compiler.graph import has_effects
 
 import autocnn as ac
 from autocnn.autograd import Observer, observe
@@ -14,10 +13,10 @@ from autocnn.kernels import cpu, reference
 from autocnn.kernels.executable import LEAST_ENTRIES
 from autocnn.kernels.kernel import like
 from autocnn.kernels.symbolic import sketch
-from autocnn.testing import check_op
 from tests.ops.samples import Draw
-from tests.ops.table import ROWS, evaluate
+from tests.ops.table import all_rows, evaluate
 
+ROWS = all_rows()
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Using padding='same'")
 
 
@@ -35,7 +34,7 @@ class Sample:
     def __call__(self, *tensors, library=ac):
         names = {k: library.tensor(v) if isinstance(v, np.ndarray) else v for k, v in self.names.items()}
         code = self.row.code if library is ac else self.row.torch or self.row.code
-        return evaluate(code, library, names | dict(zip(self.inputs, tensors)))
+        return evaluate(code, library, self.row.helpers | names | dict(zip(self.inputs, tensors)))
 
     def __repr__(self):
         return repr({name: getattr(value, "shape", value) for name, value in self.names.items()})
@@ -62,18 +61,45 @@ def test_values_and_gradients_match_pytorch(row):
             np.testing.assert_allclose(ours, theirs, 1e-9, 1e-11, err_msg=repr(sample), strict=True)
 
 
+def confirm(function, inputs, order=1):
+    """A passing report may hold tensors that are "unclear". Here, differences must bear out every one."""
+    report = ac.gradcheck(function, inputs, order)
+    assert {tensor.status for tensor in report.tensors} == {"ok"}, f"{function}\n{report.table()}"
+
+
+def test_an_unclear_check_is_not_accepted():
+    with pytest.raises(AssertionError, match="unclear"):
+        confirm(lambda x: (x * 1e18).sin(), [np.array([0.3, 0.7])])  # it changes too fast for any step
+
+
 @rows(least_order=1)
 def test_central_differences(row):
-    samples = [Sample(row, seed) for seed in range(max(2, row.samples // 3))]
-    check_op(
-        lambda *inputs, sample: sample(*inputs), lambda sample: sample.inputs.values(), order=row.order, sample=samples
-    )
+    for sample in (Sample(row, seed) for seed in range(max(2, row.samples // 3))):
+        confirm(sample, list(sample.inputs.values()), row.order)
 
 
 @rows(least_order=1)
 def test_central_differences_at_the_size_of_the_tuned_kernels(row):
     sample = Sample(row, 0, large=True)
-    check_op(sample, [array.astype(np.float32) for array in sample.inputs.values()])
+    confirm(sample, [array.astype(np.float32) for array in sample.inputs.values()])
+
+
+@rows()
+def test_a_compiled_step_gives_the_same(row):
+    sample = Sample(row, 0)
+
+    def plain(*inputs):
+        inputs = [t.detach().requires_grad_() for t in inputs]
+        y = sample(*inputs)
+        grads = ac.grad(y.sin().sum(), inputs, allow_unused=True) if y.requires_grad else ()
+        return [t.detach() for t in (y, *grads) if t is not None]
+
+    step = ac.compile(plain)
+    for call in range(4):
+        inputs = [ac.tensor(array * (1 - call / 100), np.float32) for array in sample.inputs.values()]
+        for compiled, expected in zip(step(*inputs), plain(*inputs), strict=True):
+            np.testing.assert_allclose(compiled, expected, 1e-3, 1e-4, strict=True)
+    assert step.replays, step.why_not_replayed
 
 
 class ReferenceKernels(Observer):
@@ -114,7 +140,7 @@ def test_the_large_samples_reach_every_tuned_kernel():
 
     class Reach(Observer):
         def applied(self, op, inputs, outputs):
-            if not has_effects(op):
+            if op.is_built_in and not op.is_random:
                 computation = sketch(op.forward, [like(t) for t in inputs])
                 if max((x.size for x in computation.symbols()), default=0) >= LEAST_ENTRIES and cpu.takes(computation):
                     unreached.difference_update(call.function for call in computation.calls)
@@ -126,10 +152,10 @@ def test_the_large_samples_reach_every_tuned_kernel():
     assert not unreached
 
 
-@pytest.mark.parametrize(("code", "message"), [case for row in ROWS for case in row.bad.items()])
-def test_bad_inputs(code, message):
-    with pytest.raises((TypeError, ValueError, IndexError), match=message):
-        evaluate(code, ac, {"z": ac.ones})
+@pytest.mark.parametrize(("code", "row"), [pytest.param(code, row, id=code) for row in ROWS for code in row.bad])
+def test_bad_inputs(code, row):
+    with pytest.raises((TypeError, ValueError, IndexError), match=row.bad[code]):
+        evaluate(code, ac, row.helpers | {"z": ac.ones})
 
 
 def built_in_ops(base=ac.Op):

@@ -1,0 +1,31 @@
+"""Reading PyTorch's names for arguments."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from ..autograd import Tensor
+
+
+def renamed(function: Callable[..., Any], **names: str) -> Callable[..., Any]:
+    """`function`, which now also takes each keyword of `names` in place of the one that it maps to."""
+
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        for theirs in names.keys() & kwargs.keys():
+            if names[theirs] in kwargs:
+                raise TypeError(f"{theirs}= and {names[theirs]}= mean the same; give one of them")
+            kwargs[names[theirs]] = kwargs.pop(theirs)
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+def sized(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`function(*sizes)`, which now also takes them as `size=` or `shape=`."""
+
+    @wraps(function)
+    def wrapper(*args: Any, size: Any = None, shape: Any = None, **kwargs: Any) -> Tensor:
+        return function(*args, *(given for given in (size, shape) if given is not None), **kwargs)
+
+    return wrapper

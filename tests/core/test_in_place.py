@@ -1,0 +1,129 @@
+"""A change in place gives PyTorch's values and gradients, or raises and changes nothing."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import autocnn as ac
+
+VIEWS = ["{}[1]", "{}[1:]", "{}[..., :2]", "{}.view(-1)", "{}.t()", "{}.detach()", "{}[None][0]"]
+COPIES = ["{} * 1", "{}.clone()", "{}.flip(0)", "{}.t().contiguous()", "{}.t().reshape(-1)", "{}[[0]]", "{} + s"]
+CHANGES = [
+    "{0} += s", "{0} -= {1}.sum()", "{0}.mul_(2)", "{0}.zero_()", "{0}[0] = s", "{0}[-1] += 1", "{0}[0] = {0}[-1] * 2",
+    "{0}[{0} > 1] = 0", "{0}.data.add_(1)", "{0}.clamp_(max=0.5)", "{0}[:1] = {1}.mean()", "{0} += {0}[0].clone()",
+]  # fmt: skip
+
+
+def random_line(rng, names):
+    first, second, target = rng.choice(sorted(names)), rng.choice(sorted(names)), rng.choice(list("abc"))
+    kind = rng.choice(3, p=[0.25, 0.2, 0.55])
+    if kind == 2:
+        return str(rng.choice(CHANGES)).format(first, second)
+    return f"{target} = {rng.choice([VIEWS, COPIES][kind]).format(first)}"
+
+
+def start(library, seed):
+    x = library.tensor(np.random.default_rng(seed).standard_normal((3, 3)), requires_grad=bool(seed % 3))
+    s = library.tensor(np.float64(0.5), requires_grad=True)
+    return {"x": x, "s": s, "a": x * 1}
+
+
+def held(names):
+    return {name: names[name] for name in "abc" if name in names}
+
+
+def test_random_programs_agree_with_pytorch_or_raise(torch):
+    ran = refused = 0
+    for seed in range(250):
+        rng, ours, theirs, program = np.random.default_rng(seed), start(ac, seed), start(torch, seed), []
+        for _ in range(8):
+            program.append(random_line(rng, held(ours)))
+            try:
+                exec(program[-1], {}, theirs)
+            except (RuntimeError, IndexError):
+                program.pop()
+                break
+            before = {name: t.tolist() for name, t in held(ours).items()}
+            try:
+                exec(program[-1], {}, ours)
+            except RuntimeError as error:
+                assert "clone()" in str(error), program
+                assert {name: t.tolist() for name, t in held(ours).items()} == before, program
+                refused += 1
+                break
+            ran += 1
+            for name, t in held(theirs).items():
+                np.testing.assert_allclose(ours[name].numpy(), t.detach().numpy(), err_msg=str(program), atol=1e-12)
+        else:
+            for names in ours, theirs:
+                (sum(t.sin().sum() for t in held(names).values()) + names["s"]).backward()
+            # PyTorch's gradient is wrong after `.data` has changed a value that its graph saved.
+            if not any(".data" in line for line in program):
+                assert ours["s"].grad.item() == pytest.approx(theirs["s"].grad.item()), program
+    assert ran > 4 * refused > 40
+
+
+def test_an_op_that_saved_the_old_values_keeps_them():
+    def function(x):
+        state = ac.ones(3, dtype=np.float64)
+        y = x.exp()
+        total = (y * y).sum()
+        for _ in range(2):
+            state += (state * y).tanh()
+            y *= state
+        return total + y.sum()
+
+    assert ac.gradcheck(function, np.array([0.1, -0.4, 0.3]), order=2).ok
+
+
+def test_only_the_last_value_for_a_place_gets_its_gradient():
+    values, out = ac.tensor([1.0, 2.0, 3.0], requires_grad=True), ac.zeros(2)
+    out[[0, 0, 1]] = values
+    out.sum().backward()
+    assert (out.tolist(), values.grad.tolist()) == ([2, 3], [0, 1, 1])
+
+
+def test_a_view_that_the_change_does_not_reach_may_stay():
+    t = ac.zeros(2, 2)
+    first = t[0]
+    t[1] = 5
+    with pytest.raises(RuntimeError, match="clone"):
+        t[:, 0] = 1
+    del first
+    t[:, 0] = 1
+    assert t.tolist() == [[1, 0], [1, 5]]
+
+
+def test_a_hand_written_step_may_keep_views_of_its_parameter():
+    p = ac.tensor([1.0, 2.0], requires_grad=True)
+    slope, offset = p
+    (slope * offset).backward()
+    with ac.no_grad():
+        p -= p.grad
+    assert (p.tolist(), slope.item()) == ([-1, 1], 1)
+
+
+def test_a_result_that_cannot_fit_makes_a_new_tensor_for_an_operator_and_raises_for_a_method():
+    count = same = ac.tensor(1)
+    count += 0.5
+    assert (count.item(), same.item()) == (1.5, 1)
+    with pytest.raises(ValueError, match=r"\(2,\) does not fit"):
+        count.add_(ac.ones(2))
+
+
+def test_changed_tensors_and_their_views_die_without_the_garbage_collector():
+    w = ac.ones(2, requires_grad=True)
+    gc.disable()
+    try:
+        y = ac.zeros(2)
+        y += w
+        y *= y[:1].clone()
+        views = [w[:1] for _ in range(100)]
+        alive = weakref.ref(y)
+        del y, views
+        assert alive() is None
+        assert len(w._view.family) == 1
+    finally:
+        gc.enable()
