@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 class _State(threading.local):
     grad_enabled = True
     observers: tuple[Observer, ...] = ()  # the newest first
-    observer: Any = None
     scope: Any = None  # the running modules, as nested pairs: (innermost, the scope around it)
     reversing: Node | None = None  # the node whose vjp is running
     last_graph: Sequence[Callable[[], Node | None]] = ()  # weakly, the nodes that the last backward freed

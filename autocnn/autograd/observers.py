@@ -25,8 +25,6 @@ class Observer:
 
     def call_module(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A module is about to run."""
-        if state.observer is self:
-            state.observer.entered(module)
 
     def backpropagate(
         self, pending: dict[Any, Tensor], wanted: set[Any] | None, retain_graph: bool, create_graph: bool
@@ -62,11 +60,10 @@ def observe(observer: Observer | None) -> Iterator[Any]:
     for other in outer:
         other.interrupted()
     state.observers = () if observer is None else (observer, *outer)
-    former, state.observer = state.observer, observer if hasattr(observer, "entered") else None
     try:
         yield observer
     finally:
-        state.observers, state.observer = outer, former
+        state.observers = outer
 
 
 def announce_change(tensors: Sequence[Tensor]) -> None:

@@ -107,8 +107,6 @@ class Tensor:
             value = value if value.shape == self.shape else value.broadcast_to(self.shape)
         except ValueError:
             raise ValueError(f"cannot assign values of shape {value.shape} to {self.describe()}") from None
-        if state.observer:
-            state.observer.assigned(self, value)
         announce_change([self])
         old, self._array = self._array, value._array
         # Layers choose the order in memory that their kernels read fastest, and new values must keep it.

@@ -1,19 +1,18 @@
 """Freeing the batch size n.
 
 Python sees shapes as plain integers, so a trace has n baked into its constants: a reshape's sizes, a mean's divisor,
-`ac.zeros(len(x))`. Traces at several n have the same nodes. Each constant that differs among them is replaced by
-nodes that compute it from n, with a formula that has fewer unknowns than there are traces to check it.
+`ac.zeros(len(x))`. Traces at two sizes have the same nodes. Each constant that differs between them is replaced by
+nodes that compute it from n. A formula is drawn through two traces, and is used only if every other trace confirms it.
 """
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..kernels.types import Array
 from .graph import ExportError, Graph, Node, Value
-from .trace import Step, Trace
+from .translation import Translation
 
 
 class BatchBound(ExportError):
@@ -25,27 +24,33 @@ def _agree(a: Array, b: Array) -> bool:
     return np.allclose(a, b, 2e-6, 0, equal_nan=True) if b.dtype.kind == "f" else np.array_equal(a, b)
 
 
-def _fit(batches: Sequence[int], values: Array) -> tuple[Array, int]:
-    """The coefficients of the lowest polynomial in n that gives `values ** power`, highest first, and that power."""
+def _coefficients(batches: Sequence[int], values: Array) -> tuple[Array, int]:
+    """The line in n that gives `values ** power`, highest coefficient first, and that power.
+
+    A size such as n * n needs a parabola. That goes through three traces, so it is tried only if there is a fourth.
+    """
     whole = values.dtype.kind != "f"
-    for power, degree in product((1,) if whole else (1, -1, 2, -2), (1, 2)):
-        with np.errstate(all="ignore"):
-            targets = values.reshape(len(values), -1).astype(np.float64) ** power
-            if not np.isfinite(targets).all():
-                continue
-            weights = np.array(batches, np.float64) ** -degree  # rounding errors are relative
-            coefficients = np.polyfit(batches, targets, degree, w=weights)
-            coefficients = np.rint(coefficients) if whole else coefficients
-            if _agree((np.vander(batches, degree + 1) @ coefficients).reshape(values.shape) ** (1 / power), values):
-                return coefficients.reshape(degree + 1, *values.shape[1:]), power
-    raise BatchBound("one of its sizes or constants changes from batch to batch, and by no simple formula of the size")
+    order = np.argsort(batches)
+    for anchors in (order[[0, -1]], order[[0, 1, -1]])[: len(batches) - 2]:
+        terms = np.vander(np.array(batches, np.float64), len(anchors))
+        for power in (1,) if whole else (1, -1, 2, -2):  # for n / 2, 1 / n, sqrt(n) and 1 / sqrt(n)
+            with np.errstate(all="ignore"):
+                targets = values.reshape(len(values), -1).astype(np.float64) ** power
+                found = np.linalg.solve(terms[anchors], targets[anchors])
+                found = np.rint(found) if whole else found
+                if _agree((terms @ found).reshape(values.shape) ** (1 / power), values):
+                    return found.reshape(len(anchors), *values.shape[1:]), power
+    raise BatchBound(
+        f"one of its sizes or constants changes by no simple formula, from a batch of {min(batches)} "
+        f"to a batch of {max(batches)}"
+    )
 
 
-def _require_same_nodes(traces: Sequence[Trace]) -> None:
-    def outline(trace: Trace) -> Any:
-        steps = [(name, [len(shape) for shape, _ in results]) for name, results in trace.steps]
+def require_same_nodes(traces: Sequence[Translation]) -> None:
+    def outline(trace: Translation) -> Any:
         constants = [(array.ndim, array.dtype) for array in trace.graph.constants.values()]
-        return trace.graph.nodes, steps, constants, {name: value.name for name, value in trace.outputs.items()}
+        outputs = {name: (value.name, len(value.shape)) for name, value in trace.outputs.items()}
+        return trace.graph.nodes, constants, outputs
 
     first, *others = traces
     for other in others:
@@ -56,22 +61,9 @@ def _require_same_nodes(traces: Sequence[Trace]) -> None:
             )
 
 
-def expected_steps(traces: Sequence[Trace], batch: int) -> list[Step]:
-    """The steps of these traces, with the shapes that they would have at another batch size."""
-    batches = [trace.batch for trace in traces]
-    steps = []
-    for versions in zip(*(trace.steps for trace in traces)):
-        results = []
-        for result in zip(*(results for _, results in versions)):
-            coefficients, _ = _fit(batches, np.array([(*shape, 0) for shape, _ in result]))
-            results.append((tuple(map(int, np.polyval(coefficients, batch)[:-1])), result[0][1]))
-        steps.append((versions[0][0], results))
-    return steps
-
-
-def free_batch(traces: Sequence[Trace]) -> Graph:
+def free_batch(traces: Sequence[Translation]) -> Graph:
     """One graph that agrees with all the traces."""
-    _require_same_nodes(traces)
+    require_same_nodes(traces)
     g, first = Graph("/batch/"), traces[0]
     batches = [trace.batch for trace in traces]
     n = g.add("Squeeze", g.add("Shape", next(iter(first.inputs.values())), dtype=np.int64, end=1))
@@ -94,7 +86,7 @@ def _formula(g: Graph, n: Value, batches: Sequence[int], values: Array) -> Value
     dtype = np.float64 if values.dtype.kind == "f" else np.int64
     if (values == values[0]).all():
         return g.constant(values[0], dtype)
-    coefficients, power = _fit(batches, values)
+    coefficients, power = _coefficients(batches, values)
     n, result = g.cast(n, dtype), g.constant(coefficients[0], dtype)
     for coefficient in coefficients[1:]:
         result = g.add("Add", g.add("Mul", result, n), g.constant(coefficient, dtype))

@@ -12,6 +12,12 @@ class ExportError(ValueError):
     """The model does something that an ONNX graph cannot."""
 
 
+def refusal(reason: str, scope: Any = None) -> ExportError:
+    """`scope` holds the modules that were running, the innermost first."""
+    where = f" (in {type(scope[0]).__name__}.forward)" if scope else ""
+    return ExportError(f"cannot export this model to ONNX{where}: {reason}")
+
+
 class Value(NamedTuple):
     name: str
     dtype: np.dtype

@@ -1,17 +1,17 @@
-"""NumPy's indexing as ONNX's slices and gathers."""
+"""NumPy's indexing as ONNX's slices, gathers and scatters."""
 
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from ..ops.indexing import Index, whole_key
+from ..ops.indexing import Index, IndexAdd, Put, whole_key
 from .graph import ExportError, Graph, Value
 
 FAR = np.iinfo(np.int64).max
 
 
-def index_rule(g: Graph, op: Index, x: Value, *arrays: Any) -> Value:
+def index_rule(g: Graph, op: Index | IndexAdd | Put, x: Value, *arrays: Any) -> Value:
     key = [column for part in whole_key(op.key, arrays) for column in _without_masks(g, part)]
     # NumPy leaves the index arrays' axes in place if they are neighbours in the key as written, else puts them first.
     written = [place for place, part in enumerate(key) if isinstance(part, Value)]
@@ -44,6 +44,25 @@ def index_rule(g: Graph, op: Index, x: Value, *arrays: Any) -> Value:
     place = min(picks) if in_place else 0
     order[place:place] = range(len(shape))
     return g.add("Transpose", x, perm=order)
+
+
+def put_rule(g: Graph, op: Put, x: Value, values: Value, *arrays: Value) -> Value:
+    return _scatter(g, op, g.wide(x), values, arrays, "none")
+
+
+def index_add_rule(g: Graph, op: IndexAdd, values: Value, *arrays: Value) -> Value:
+    zeros = g.add("Expand", g.wide(g.constant(0, values.dtype)), op.shape)._replace(shape=op.shape)
+    return _scatter(g, op, zeros, values, arrays, "add")
+
+
+def _scatter(g: Graph, op: IndexAdd | Put, x: Value, values: Value, arrays: Any, reduction: str) -> Value:
+    """Number the entries of x, and let the key choose from those numbers. They say where the values go."""
+    shape = g.add("Shape", x, dtype=np.int64)
+    numbers = g.add("Reshape", g.add("Range", 0, g.add("Size", x, dtype=np.int64), 1), shape)
+    places = index_rule(g, op, numbers._replace(shape=x.shape), *arrays)
+    values = g.add("Expand", g.cast(values, x.dtype), g.add("Shape", places))
+    flat = [g.add("Reshape", part, [-1]) for part in (x, places, values)]
+    return g.add("Reshape", g.add("ScatterElements", *flat, reduction=reduction), shape)
 
 
 def _without_masks(g: Graph, part: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
+from math import log, prod
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ from ..kernels.types import Array
 from ..nn import Module
 from ..nn.borrowing import borrowed
 from ..training.serialization import write_whole
-from .batch import BatchBound, expected_steps, free_batch
+from .batch import BatchBound, free_batch, require_same_nodes
 from .graph import ExportError, Graph
-from .trace import Trace, blank
+from .recording import Recording
+from .translation import Translation, translate
 
-BATCHES = (3, 2, 5, 4)  # out of order, so that a count of calls does not pass for the batch size
-LARGE_BATCH = 4099
-LARGE_BATCH_BYTES = 1 << 25  # a smaller batch stands in if the model makes more than this in arrays of its own
+LARGE_BATCHES = (4099, 1031, 257, 67, 17)
+LARGE_BATCH_BYTES = 1 << 28  # the most that all ops together should write on the large batch
 
 
 def export_onnx(
@@ -49,7 +50,7 @@ def export_onnx(
 
         if isinstance(model, Module):
             prepare(model)
-        traces, graph = _probe(model, examples, prepare, proto.evaluate)
+        traces, graph = _graph(lambda arrays: Recording(model, arrays, prepare), examples, proto.evaluate)
         names = _weight_names(model)
     write_whole(path, proto.build(graph, traces, names, metadata or {}).SerializeToString())
 
@@ -65,45 +66,61 @@ def _weight_names(model: Any) -> dict[int, str]:
     }
 
 
-def _probe(
-    model: Callable[..., Any], examples: Sequence[Array], prepare: Callable[[Module], None], evaluate: Any
-) -> tuple[list[Trace], Graph]:
-    """Traces at small batch sizes and at a large one, and the graph that they share."""
+def _graph(
+    record: Callable[[Sequence[Array]], Recording], examples: Sequence[Array], evaluate: Any
+) -> tuple[list[Translation], Graph]:
+    """The graph that the example shares with a batch of another size, checked on a large batch and on one sample."""
 
     def rows(batch: int) -> list[Array]:
-        return [x[np.arange(batch, 2 * batch) % len(x)] for x in examples]
+        """Floats are moved, within 0 to 1 if they were, so that values which slip past the ops show as a change."""
+        taken = [x[np.arange(batch) % len(x)] for x in examples]
+        return [x / 2 + 1 / (batch + 2) if x.dtype.kind == "f" else x for x in taken]
 
-    def run(batch: int, arrays: Sequence[Array], script: Any = None) -> Trace:
+    def resized(batch: int) -> Recording:
         try:
-            return Trace(batch, prepare, script).run(model, arrays)
+            return record(rows(batch))
         except ExportError:
             raise
         except Exception as error:
-            Trace(len(examples[0]), prepare).run(model, examples)  # if the example fails too, its error is the one
             raise BatchBound(f"it fails on a batch of {batch} ({error}); take the batch size from len(x)") from error
 
-    traces = [run(batch, rows(batch)) for batch in BATCHES]
-    free_batch(traces)  # refuse now what a large batch would only make slow
-
-    # A model that works in chunks, say, shows it only on a large batch.
-    growth = np.polyfit(BATCHES, [trace.fixed_bytes for trace in traces], 1)[0]
-    large = max(int(LARGE_BATCH_BYTES / max(growth, LARGE_BATCH_BYTES / LARGE_BATCH)), max(BATCHES) + 2)
-    script = expected_steps(traces, large)
-    traces.append(run(large, [blank((large, *x.shape[1:]), x.dtype) for x in examples], script))
-    if traces[-1].steps != script:
-        raise BatchBound(f"its shapes follow another rule on a batch of {large} than on a small one")
-    graph = free_batch(traces)
+    example = record(examples)
+    first = example if example.batch > 1 else resized(2)
+    second = resized(4 if first.batch % 2 else 3)  # one size is odd and one is even, which shows n // 2
+    traces = [translate(first), translate(second)]
+    require_same_nodes(traces)  # refuse now what a large batch would only make slow
+    traces.append(translate(resized(_large_batch(first, second))))
+    try:
+        graph = free_batch(traces)
+    except BatchBound:  # a parabola needs one more
+        traces.append(translate(resized(6 if first.batch == 5 else 5)))
+        graph = free_batch(traces)
 
     # One sample may differ harmlessly, as when squeeze() drops its axis; then its values must still come out right.
+    inputs = examples if example.batch == 1 else rows(1)
     try:
-        single = Trace(1, prepare).run(model, rows(1))
+        single = example if example.batch == 1 else record(inputs)
     except ExportError:
         raise
     except Exception:  # the model takes no single sample, so there is nothing to disagree with
         return traces, graph
     with suppress(BatchBound):
-        return traces, free_batch([*traces, single])
-    for got, wanted in zip(evaluate(graph, traces, rows(1)), single.results):
+        return traces, free_batch([*traces, translate(single)])
+    for got, wanted in zip(evaluate(graph, traces, inputs), single.results):
         if got.size != wanted.size or not np.allclose(got.ravel(), wanted.ravel(), 1e-4, 1e-5, equal_nan=True):
             raise BatchBound("it treats a batch of 1 differently from larger ones")
     return traces, graph
+
+
+def _large_batch(first: Recording, second: Recording) -> int:
+    """A model that works in chunks, say, shows it only on a large batch. This is the largest that is quick to run."""
+    growing = []
+    for (shape, _), (other_shape, dtype) in zip(first.trace.kinds, second.trace.kinds):
+        size, other = prod(shape), prod(other_shape)
+        if size != other and size and other:
+            growing.append((other * dtype.itemsize, log(size / other, first.batch / second.batch)))
+    for batch in LARGE_BATCHES:
+        written = sum(size * (batch / second.batch) ** power for size, power in growing)
+        if written <= LARGE_BATCH_BYTES and batch != first.batch:
+            return batch
+    return 8 if first.batch == 7 else 7

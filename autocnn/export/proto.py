@@ -10,14 +10,14 @@ from onnx import helper, numpy_helper
 from .. import __version__
 from ..kernels.types import Array
 from .graph import ExportError, Graph, Node, Value
-from .trace import Trace
+from .translation import Translation
 
 OPSET, IR_VERSION = 18, 8  # ONNX Runtime has read these since 1.14
 LARGEST_WEIGHTS = 2_000_000_000  # a protocol buffer holds under 2 GiB
 
 
 def build(
-    graph: Graph, traces: Sequence[Trace], names: Mapping[int, str], metadata: Mapping[str, str]
+    graph: Graph, traces: Sequence[Translation], names: Mapping[int, str], metadata: Mapping[str, str]
 ) -> onnx.ModelProto:
     """`names` gives the model's own arrays, by id, their names in the state dict."""
     first = traces[0]
@@ -45,7 +45,7 @@ def build(
     return model
 
 
-def evaluate(graph: Graph, traces: Sequence[Trace], inputs: Sequence[Array]) -> Any:
+def evaluate(graph: Graph, traces: Sequence[Translation], inputs: Sequence[Array]) -> Any:
     """The graph's outputs, by ONNX's own slow evaluator."""
     from onnx.reference import ReferenceEvaluator
 
@@ -63,7 +63,7 @@ def _node(node: Node, renamed: Mapping[str, str]) -> onnx.NodeProto:
     return helper.make_node(node.kind, inputs, [*unused, node.output], node.output, **attributes)
 
 
-def _port(name: str, traces: Sequence[Trace], versions: Sequence[Value]) -> onnx.ValueInfoProto:
+def _port(name: str, traces: Sequence[Translation], versions: Sequence[Value]) -> onnx.ValueInfoProto:
     batches = tuple(trace.batch for trace in traces)
     shape = [
         "batch" if sizes == batches else sizes[0] if len(set(sizes)) == 1 else None

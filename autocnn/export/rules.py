@@ -2,6 +2,7 @@
 
 A rule is `rule(graph, op, *inputs)`; its result is then cast to the op's dtype. It need not know about the batch,
 provided that every size reaches a node as an input and never as an attribute (see batch.py).
+An op with no rule is exported as its NumPy definition, where that is made of ops which have one (see recording.py).
 """
 
 from collections.abc import Callable
@@ -15,9 +16,9 @@ from ..autograd import Op
 from ..kernels.geometry import Window
 from ..ops import activation, conv, elementwise, indexing, loss, matmul, norm, pool, reduce, shape
 from .graph import Graph, Value
-from .indexing import index_rule
+from .indexing import index_add_rule, index_rule, put_rule
 
-Rule = Callable[..., Value]
+Rule = Callable[..., Any]  # gives a Value, or a tuple of them
 
 
 def _same(kind: str, dtype: Any = None) -> Rule:
@@ -34,7 +35,7 @@ def _of_floats(kind: str, dtype: Any = None) -> Rule:
 
 
 def _single(g: Graph, *inputs: Value) -> list[Value]:
-    """Runtimes have convolution and mean pooling in float32 only."""
+    """Runtimes have convolution, mean pooling and erf in float32 only."""
     return [g.cast(x, np.float32) for x in inputs]
 
 
@@ -43,6 +44,14 @@ def _log1p(g: Graph, x: Value) -> Value:
     u = g.add("Add", x, 1)
     excess = g.add("Div", g.add("Sub", g.add("Sub", u, 1), x), u)
     return g.add("Sub", g.add("Log", u), g.where(g.test("IsNaN", excess), 0, excess))
+
+
+def _expm1(g: Graph, op: Op, x: Value) -> Value:
+    """Near 0, exp(x) - 1 loses its digits, and 2t / (1 - t) with t = tanh(x / 2) does not."""
+    x = g.wide(x)
+    t = g.add("Tanh", g.add("Mul", x, 0.5))
+    near_zero = g.add("Div", g.add("Mul", t, 2), g.add("Sub", 1, t))
+    return g.where(g.test("Less", g.add("Abs", x), 1), near_zero, g.add("Sub", g.add("Exp", x), 1))
 
 
 def _remainder(g: Graph, op: Op, a: Value, b: Value) -> Value:
@@ -119,11 +128,27 @@ def _conv_transpose(g: Graph, op: conv.ConvTranspose2d, x: Value, w: Value) -> V
     return g.add("ConvTranspose", x, w, **options, **_sliding(window))
 
 
-def _max_pool(g: Graph, op: pool.MaxPool2d, x: Value) -> Value:
+def _max_pool(g: Graph, op: pool.MaxPool2d, x: Value) -> tuple[Value, Value]:
+    """The maxima and their winners. The nodes for the winners are dropped again unless the model uses them."""
     x, options = g.wide(x), _sliding(op.window)
+    winners = g.add("ArgMax", _windows(g, op.window, x, -np.inf), dtype=np.int64, axis=4, keepdims=0)
     if any(margin >= size for margin, size in zip(options["pads"], op.window.size * 2)):  # ONNX Runtime refuses these
         x = g.add("Pad", x, options.pop("pads"), -np.inf, [2, 3])
-    return g.add("MaxPool", x, dilations=op.window.dilation, **options)
+    return g.add("MaxPool", x, dilations=op.window.dilation, **options), winners
+
+
+def _at_winners(g: Graph, op: pool.MaxPoolGather, x: Value, winners: Value) -> Value:
+    places = g.add("Unsqueeze", g.cast(winners, np.int64), [4])
+    return g.add("Squeeze", g.add("GatherElements", _windows(g, op.window, g.wide(x), 0), places, axis=4), [4])
+
+
+def _windows(g: Graph, window: Window, x: Value, filling: float) -> Value:
+    """(N, C, H, W) as (N, C, rows of windows, columns of windows, cells of a window)."""
+    x = g.add("Pad", x, _margins(window), filling, [2, 3])
+    for axis in 1, 0:
+        starts = np.arange(window.output[axis]) * window.stride[axis]
+        x = g.add("Gather", x, starts[:, None] + np.arange(window.size[axis]) * window.dilation[axis], axis=2 + axis)
+    return g.add("Reshape", g.add("Transpose", x, perm=[0, 1, 2, 4, 3, 5]), [0, 0, 0, 0, -1])
 
 
 def _avg_pool(g: Graph, op: pool.AvgPool2d, x: Value) -> Value:
@@ -184,9 +209,12 @@ RULES: dict[Any, Rule] = {
     elementwise.Remainder: _remainder,
     elementwise.Negative: _same("Neg"),
     elementwise.Maximum: _same("Max"),
+    elementwise.Minimum: _same("Min"),
     elementwise.Clip: lambda g, op, x, low, high: g.add("Min", g.add("Max", g.wide(x), g.wide(low)), g.wide(high)),
     elementwise.Where: lambda g, op, condition, a, b: g.where(condition, g.wide(a), g.wide(b)),
     elementwise.Exp: _same("Exp"),
+    elementwise.Expm1: _expm1,
+    elementwise.Erf: lambda g, op, x: g.add("Erf", *_single(g, x)),
     elementwise.Log: _same("Log"),
     elementwise.Log1p: lambda g, op, x: _log1p(g, g.wide(x)),
     elementwise.Sqrt: _same("Sqrt"),
@@ -197,7 +225,6 @@ RULES: dict[Any, Rule] = {
     np.floor: _of_floats("Floor"),
     np.ceil: _of_floats("Ceil"),
     np.rint: _of_floats("Round"),
-    np.minimum: _same("Min"),
     np.floor_divide: _floor_divide,
     np.isnan: _of_floats("IsNaN", bool),
     np.isinf: lambda g, op, x: g.test("Equal", g.add("Abs", g.cast(x, np.float64)), np.inf),
@@ -223,6 +250,9 @@ RULES: dict[Any, Rule] = {
     activation.Tanh: _same("Tanh"),
     activation.Sigmoid: _same("Sigmoid"),
     activation.ReLU: _same("Relu"),
+    activation.SiLU: lambda g, op, x: g.add("Mul", g.wide(x), g.add("Sigmoid", g.wide(x))),
+    activation.Hardtanh: lambda g, op, x: g.add("Clip", g.wide(x), op.low, op.high),
+    activation.Softmax: lambda g, op, x: g.add("Softmax", g.wide(x), axis=op.axis),
     activation.LogSoftmax: lambda g, op, x: g.add("LogSoftmax", g.wide(x), axis=op.axis),
     shape.Reshape: lambda g, op, x: g.add("Reshape", x, op.after, allowzero=int(0 in op.after)),
     shape.Transpose: lambda g, op, x: g.add("Transpose", x, perm=op.axes) if op.axes else x,
@@ -232,6 +262,9 @@ RULES: dict[Any, Rule] = {
     shape.Concatenate: lambda g, op, *parts: g.add("Concat", *parts, axis=op.axis),
     shape.Pad: _pad,
     indexing.Index: index_rule,
+    indexing.IndexAdd: index_add_rule,
+    indexing.Put: put_rule,
+    indexing.Scatter: put_rule,
     reduce.Sum: lambda g, op, x: _reduce(g, "ReduceSum", x, op.axes, op.keepdims),
     reduce.CumulativeSum: lambda g, op, x: g.add("CumSum", g.wide(x), g.constant(op.axis, np.int64)),
     reduce.Extreme: lambda g, op, x: _reduce(g, "ReduceMax" if op.largest else "ReduceMin", x, op.axes, op.keepdims),
@@ -240,6 +273,7 @@ RULES: dict[Any, Rule] = {
     conv.Conv2d: _conv,
     conv.ConvTranspose2d: _conv_transpose,
     pool.MaxPool2d: _max_pool,
+    pool.MaxPoolGather: _at_winners,
     pool.AvgPool2d: _avg_pool,
     norm.Normalize: lambda g, op, *inputs: g.add("BatchNormalization", *map(g.wide, inputs), epsilon=float(op.eps)),
     norm.BatchNorm: _batch_norm,

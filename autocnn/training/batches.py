@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd import Tensor
+from ..autograd import Tensor, wrap
 from ..autograd.random import generator
 from ..data import Dataset
 from ..kernels.types import Array
@@ -49,7 +49,7 @@ class Batches:
 
     def _block(self, inputs: Callable[[Array], Array], y: Array, edges: list[int], key: Key) -> Block:
         """`inputs` gives some of the block's rows, `y` has all its labels, and `edges` are where its steps meet."""
-        labels = [Tensor(y[start:stop]) for start, stop in pairwise(edges)]
+        labels = [wrap(y[start:stop]) for start, stop in pairwise(edges)]
         own, counted, key = np.arange(len(y)), slice(None), (*key, self.world.rank)
         if self.world.size > 1:
             parts = [own[start:stop][self.world.rows(stop - start)] for start, stop in pairwise(edges)]
@@ -59,12 +59,12 @@ class Batches:
             own, edges = np.concatenate(parts), [0, *np.cumsum(sizes).tolist()]
 
         def read_chunk(rows: slice) -> Tensor:
-            return Tensor(self._augmented(inputs(own[rows]), (*key, rows.start)))
+            return wrap(self._augmented(inputs(own[rows]), (*key, rows.start)))
 
         if self.chunk_size is not None and len(y) // self.world.size > self.chunk_size:
             return Block([read_chunk], labels, y[own], counted)
         x = self._augmented(inputs(own), key)
-        return Block([Tensor(x[start:stop]) for start, stop in pairwise(edges)], labels, y[own], counted)
+        return Block([wrap(x[start:stop]) for start, stop in pairwise(edges)], labels, y[own], counted)
 
     def _augmented(self, x: Array, key: Key) -> Array:
         # The trailing 1 sets this stream apart from the epoch's, since NumPy ignores zeros at the end of a seed.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, no_grad
+from ..autograd import Tensor, no_grad, wrap
 from ..data import Dataset
 from ..kernels.types import Array
 from ..nn import Module
@@ -39,7 +39,7 @@ def outputs(model: Module, data: Any) -> Iterator[Array]:
 
 def _output(model: Module, x: Array) -> Array:
     with borrowed(model), no_grad():
-        output = model(Tensor(x))
+        output = model(wrap(x))
     if not isinstance(output, Tensor):
         raise TypeError(f"the model must return one Tensor, not {type(output).__name__}")
     return output._array
@@ -106,7 +106,7 @@ def _refuse_nan(x: Array, y: Array, first: int, data: Any, name: str) -> None:
 
 def _loss(criterion: Criterion, output: Array, y: Array) -> float:
     with no_grad():
-        return criterion(Tensor(output), Tensor(y)).item()
+        return criterion(wrap(output), wrap(y)).item()
 
 
 def _own_loss(criterion: Criterion, batches: list[Pair]) -> float:

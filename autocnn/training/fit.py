@@ -70,8 +70,7 @@ def fit(
     patience: stop after this many epochs without a lower validation loss, and keep the best epoch's weights.
     restarts: train this many times and keep the lowest validation loss. `initialize(model)` draws the later starts.
     checkpoint: a file to save the whole state in, also at Ctrl-C. If it exists, `resume=True` continues it exactly.
-    compile: whether to replay the step with `ac.compile`. By default, where model, loss and optimiser are built in.
-        Line searches and gradients in chunks always run define-by-run.
+    compile: False runs each step without `ac.compile`, as line searches and gradients in chunks always do.
     distributed: share each batch among the ranks of an MPI job.
     on_epoch: called with the history after each epoch. It returns True to stop.
     """

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..autograd import Tensor, no_grad, reverse_order
+from ..autograd import Tensor, no_grad, reverse_order, wrap
 from ..autograd.random import generator
 from ..kernels.types import Array
 from ..nn import Module
@@ -54,17 +54,17 @@ class Gradient:
             output = self._forward_chunk(read(chunk))
             outputs.append(output._array)
             if portion := self.criterion.portion(own[chunk], denominator):
-                part = self.criterion(output, Tensor(own[chunk]))
+                part = self.criterion(output, wrap(own[chunk]))
                 part.backward(np.array(portion))
                 total += portion * part.item()
-        loss = Tensor(np.array(total, outputs[0].dtype))
-        return self._combine(loss, y, _already_weighted, before), Tensor(np.concatenate(outputs))
+        loss = wrap(np.array(total, outputs[0].dtype))
+        return self._combine(loss, y, _already_weighted, before), wrap(np.concatenate(outputs))
 
     def _in_two_passes(self, read: Callable[[slice], Tensor], chunks: list[slice], y: Tensor) -> tuple[Tensor, Tensor]:
         """Find all outputs and the loss's gradient for them, then run each chunk again to carry that to the weights."""
         random_state = generator().bit_generator.state
         with no_grad():
-            outputs = Tensor(np.concatenate([self.model(read(chunk))._array for chunk in chunks]))
+            outputs = wrap(np.concatenate([self.model(read(chunk))._array for chunk in chunks]))
         outputs.requires_grad = True
         generator().bit_generator.state = random_state  # the second pass must draw the same dropout masks
         loss = self._loss(outputs, y)
@@ -94,7 +94,7 @@ class Gradient:
         return self.criterion.portion(y[self.world.share(len(y))], self.criterion.rules.denominator(y))
 
     def _copy_statistics(self) -> list[Tensor]:
-        return [buffer.detach() for buffer in self._statistics]
+        return [buffer._without_graph() for buffer in self._statistics]
 
     def _combine(self, loss: Tensor, y: Tensor, portion: Callable[[Array], float], before: list[Tensor]) -> Tensor:
         """Add up the ranks' losses and gradients, and average what the pass did to their running statistics."""
@@ -102,9 +102,9 @@ class Gradient:
             return loss
         trained = [p for p in self.parameters if p.requires_grad]
         reached = [p.grad is not None for p in trained]  # a graph that depends on the data can differ between ranks
-        grads = [Tensor(np.zeros_like(p._array)) if p.grad is None else p.grad for p in trained]
+        grads = [wrap(np.zeros_like(p._array)) if p.grad is None else p.grad for p in trained]
         pairs = [t for pair in zip(before, self._statistics) for t in pair]
-        flags = Tensor(np.array(reached, loss.dtype))
+        flags = wrap(np.array(reached, loss.dtype))
         loss, flags, *results = AllReduce(self.world, portion, 2 + len(grads))(y, loss, flags, *grads, *pairs)
         for p, grad, anywhere in zip(trained, results, flags._array):
             p.grad = grad if anywhere else None

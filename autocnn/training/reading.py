@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from ..data import DataLoader, Dataset, Splits, as_dataset
 from ..data.dataset import as_array
 from ..data.samples import IterableDataset
@@ -72,7 +74,8 @@ def _pair(batch: Any) -> Pair:
         raise TypeError(
             f"a batch must be (x, y) or x alone, not ({kinds}); give the loader a collate_fn that makes it so"
         )
-    x, y = as_array(parts[0]), as_array(parts[1]) if len(parts) == 2 else None
+    x = np.array(as_array(parts[0]))  # a copy, since a loader may fill the same array again
+    y = np.array(as_array(parts[1])) if len(parts) == 2 else None
     if y is not None and y.shape[:1] != x.shape[:1]:
         raise ValueError(f"the loader gave inputs of shape {x.shape} with labels of shape {y.shape}, not a batch")
     return x, y

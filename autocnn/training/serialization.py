@@ -13,7 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..autograd import Tensor
+from ..autograd import Tensor, wrap
 from ..data.errors import PathLike
 from ..kernels.types import Array
 
@@ -56,7 +56,7 @@ def load(path: PathLike) -> Any:
                 bits = np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16
                 arrays[name] = bits.view(np.float32).reshape(entry["shape"])
         if STRUCTURE_KEY not in metadata:
-            return {name: Tensor(arrays[name]) for name in names}
+            return {name: wrap(arrays[name]) for name in names}
         return _rebuild(json.loads(metadata[STRUCTURE_KEY]), arrays)
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path}: damaged, or not a safetensors file that NumPy can hold ({error})") from None
@@ -130,7 +130,7 @@ def _rebuild(node: Any, arrays: dict[str, Array]) -> Any:
         return node
     kind, content = next(iter(node.items()))
     if kind in ("tensor", "array"):
-        return Tensor(arrays[content]) if kind == "tensor" else arrays[content]
+        return wrap(arrays[content]) if kind == "tensor" else arrays[content]
     if kind == "dict":
         return {_rebuild(key, arrays): _rebuild(value, arrays) for key, value in content}
     return {"list": list, "tuple": tuple}[kind](_rebuild(item, arrays) for item in content)

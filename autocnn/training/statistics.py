@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, no_grad
+from ..autograd import no_grad, wrap
 from ..data import as_dataset
 from ..kernels.types import Array
 from ..nn import Module
@@ -28,7 +28,7 @@ def measure_statistics(model: Module, data: Any, batch_size: int = 64) -> None:
             for count, x in enumerate(_inputs(data, batch_size) if before else (), 1):
                 for layer, *_ in before:
                     layer.momentum = 1 / count
-                model(Tensor(x))
+                model(wrap(x))
         finally:
             for layer, momentum, steps in before:
                 layer.momentum = momentum

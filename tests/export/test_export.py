@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -56,6 +57,8 @@ def accumulate(x):
 USES_OF_THE_BATCH_SIZE = {
     "merged": lambda x: x.reshape(len(x) * 2, 3).tanh().reshape(2, len(x), -1),
     "mean and variance": lambda x: (x - x.mean(axis=0), x.mean(), (x / (len(x) + 1)).var(axis=0)),
+    "pairs with a spare row": lambda x: ((y := ac.cat([x, x[:1]])) @ y.T).var(),
+    "scaled counts": lambda x: (x * (0.3 * len(x) + 0.7), x * (1 / (len(x) + 1)), x / (len(x) * (len(x) + 3))),
     "reciprocals": lambda x: (x * (1 / len(x)), x * len(x) ** -0.5, x / len(x) ** 0.5),
     "all pairs": lambda x: ((x @ x.T).mean(), (x @ x.T).reshape(len(x) ** 2), (x @ x.T).softmax(1) @ x),
     "filled": lambda x: (x + ac.ones_like(x), ac.maximum(x, ac.full(x.shape, -np.inf)), ac.zeros_like(x > 0) | (x > 1)),
@@ -129,6 +132,9 @@ REFUSED = {
     "chunks": (lambda x: ac.cat([x[i : min(i + 256, len(x))] for i in range(0, len(x), 256)]), "batch of 4099"),
     "first rows": (lambda x: x[:64].mean(axis=0), "batch of 4099"),
     "large batches": (lambda x: x.tanh() if len(x) > 100 else x.sigmoid(), "batch of 4099"),
+    "the example's size": (lambda x: x.tanh() if len(x) == 4 else x, "other ops on a batch of 3 than on one of 4"),
+    "a number at the example's size": (lambda x: x * (2 if len(x) == 4 else 3), "no simple formula"),
+    "half the batch": (lambda x: x[: len(x) // 2].sum(), "no simple formula"),
     "single samples": (lambda x: x * (2 if len(x) == 1 else 3), "batch of 1"),
     "fixed batch": (lambda x: x.reshape(4, 2, 3), r"fails on a batch of 3.*len\(x\)"),
     "no tensor": (lambda x: (x, "cat"), "returns a str"),
@@ -144,6 +150,27 @@ def test_refusals_say_why_and_keep_the_old_file(tmp_path, name):
     with pytest.raises(ExportError, match=message):
         ac.export_onnx(function, X, tmp_path / "m.onnx")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 32, 4099])
+def test_a_branch_at_the_examples_size_is_never_dropped(size, reproduces, exported, tmp_path):
+    example = np.resize(X, (size, 6))
+    with pytest.raises(ExportError, match="free batch size"):
+        ac.export_onnx(lambda x: -x if len(x) == size else x * 2, example, tmp_path / "m.onnx")
+    session = exported(lambda x: (x @ x[:1].T).mean() / len(x) ** 2, example)
+    np.testing.assert_allclose(session.run(None, {"input": X})[0], (X @ X[:1].T).mean() / 16, 1e-5)
+
+
+def test_a_recording_does_not_keep_the_activations(tmp_path):
+    seen = []
+
+    def model(x):
+        seen.append(weakref.ref(x.exp()._array))
+        assert seen[-1]() is None
+        return x + 1
+
+    ac.export_onnx(model, X, tmp_path / "m.onnx")
+    assert len(seen) == 4
 
 
 def test_a_custom_op_is_refused_by_name_but_may_act_on_weights(reproduces, tmp_path):

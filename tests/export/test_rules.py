@@ -1,25 +1,23 @@
 """Every op's ONNX form, against ONNX Runtime."""
 
-import importlib
-import inspect
-import pkgutil
-import re
-
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import autocnn as ac
 import autocnn.nn.functional as F
-from autocnn import ops
 from autocnn.autograd import Observer, observe
 from autocnn.export.rules import RULES, kind_of
-from autocnn.ops.elementwise import Plain, Step
+from autocnn.kernels.geometry import slide
+from autocnn.ops import activation
+from autocnn.ops.indexing import ARRAY, IndexAdd, getitem, put
 from autocnn.ops.matmul import MatMul
+from autocnn.ops.pool import MaxPool2d, MaxPoolGather
 
+WINDOW = slide((4, 5), (2, 3), 2, 1, 1)
 SHAPE = (3, 4, 5)
-quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+quick = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
 
 def weights(*shape):
@@ -28,6 +26,10 @@ def weights(*shape):
 
 def labels(x):
     return x[:, :, ::-1].argmax(axis=1)
+
+
+def added_at(x, places):
+    return IndexAdd((slice(None), ARRAY), (len(x), 4, *x.shape[2:]))(x, places)
 
 
 ANY_DTYPE = {
@@ -45,6 +47,11 @@ ANY_DTYPE = {
     "copies": lambda x: (ac.tile(x, (2, 1, 2)), ac.repeat(x, 2, axis=2), x.flip((0, 2)), x.clone(), x.detach()),
     "padding": lambda x: [F.pad(x, (1, 2, 0, -1), mode) for mode in ("constant", "reflect", "replicate", "circular")],
     "casts": lambda x: (x.float(), x.double(), x.long(), x.int(), x.bool(), ac.tensor(x, np.float64)),
+    "writes": lambda x: (
+        put(x, (..., slice(1, 3)), 1),
+        put(x, (slice(None), [2, 0]), x[:, :2]),
+        added_at(x, [1, 1, 3]),
+    ),
     "products": lambda x: (x @ x.mT, x @ weights(5), weights(4) @ x, MatMul(True, True)(x, x.mT)),
 }
 NUMBERS = {
@@ -58,6 +65,10 @@ FLOATS = {
     "log1p": lambda x: (abs(x).log1p(), (x * 1e-12).log1p(), (x * 0 - 1).log1p(), (x * 0 + np.inf).log1p()),
     "non-finite": lambda x: (x.log().isnan(), (1 / x.relu()).isinf(), (x.log() + 1 / x.relu()).isfinite()),
     "activations": lambda x: (x.tanh(), x.sigmoid(), x.relu(), F.leaky_relu(x, 0.2), x.softmax(1), x.log_softmax(-1)),
+    "smooth": lambda x: [getattr(activation, name)(x * 9) for name in ("silu", "mish", "gelu", "elu", "softplus")],
+    "hard": lambda x: (activation.hardswish(x * 2), activation.relu6(x * 9), activation.gelu(x, "tanh")),
+    "small arguments": lambda x: (ac.expm1(x * 1e-9), ac.expm1(x * 9), ac.erf(x), ac.rsqrt(abs(x))),
+    "winners": lambda x: MaxPoolGather(WINDOW)(x * x, MaxPool2d(WINDOW)(x)[1]),
     "statistics": lambda x: (x.var(axis=1), x.std(axis=(2, 3)), x.norm(axis=1), x.norm(3), x.logsumexp(axis=2)),
     "gather": lambda x: (x.gather(1, labels(x)[:, None]), ac.take_along_axis(x, x.argmin(-1, True), -1)),
     "linear": lambda x: (F.linear(x, weights(2, 5), weights(2)), F.linear(x.flatten(1), weights(2, 60))),
@@ -110,27 +121,6 @@ def test_half_precision(reproduces):
     reproduces(lambda x: (x * 2 + 1).tanh().sum(axis=1), SHAPE, dtype=np.float16, tolerance=2e-3)
 
 
-# Gradients, updates and random draws, which no forward pass in eval mode runs; bases; and wrappers of functions.
-NOT_FORWARD = {
-    "TanhGrad", "SigmoidGrad", "ReLUGrad", "ConvWeightGrad", "MaxPoolScatter", "MaxPoolGather", "AvgPoolSpread",
-    "BatchNormGrad", "CrossEntropyGrad", "IndexAdd", "RunningAverage", "SgdStep", "AdamStep", "Random", "DropoutMask",
-    "Live", "Op", "Constant", "Formula", "Source", "Plain", "Step", "Custom", "CustomGrad", "Opaque", "Together",
-}  # fmt: skip
-
-
-def test_every_forward_op_has_a_rule():
-    modules = [importlib.import_module(f"autocnn.ops.{found.name}") for found in pkgutil.iter_modules(ops.__path__)]
-    members = [member for module in modules for member in vars(module).values()]
-    classes = {c for c in members if isinstance(c, type) and issubclass(c, ac.Op) and c.__name__ not in NOT_FORWARD}
-    held = [held for f in filter(inspect.isfunction, members) for held in inspect.getclosurevars(f).nonlocals.values()]
-    wrapped = {op.function for op in held if isinstance(op, Plain | Step)}
-    named = re.findall(r"(?:Plain|Step)\((?:partial\()?np\.(\w+)", "".join(map(inspect.getsource, modules)))
-    wrapped |= {getattr(np, name) for name in named}
-    wrapped |= {f for f in held if getattr(f, "__module__", None) == "numpy"}
-    assert {np.floor, np.less, np.argmax, np.argsort} < wrapped
-    assert (classes | wrapped) - RULES.keys() == set()
-
-
 def test_every_rule_has_a_case():
     seen = set()
 
@@ -149,37 +139,36 @@ def pairs(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
-def runs(function, shape):
-    try:
-        function(ac.zeros(2, *shape))
-    except (ValueError, IndexError):
-        return False
-    return True
+@quick
+@given(pairs(0, 6), pairs(1, 4), pairs(1, 3), pairs(0, 4), pairs(1, 3), st.sampled_from([1, 2, 4]))
+def test_convolutions(reproduces, spare, size, stride, padding, dilation, groups):
+    extent = [max(1, d * (k - 1) + 1 - 2 * p) + more for k, p, d, more in zip(size, padding, dilation, spare)]
+    w = weights(4, 4 // groups, *size)
+    reproduces(lambda x: F.conv2d(x, w, weights(4), stride, padding, dilation, groups), (4, *extent), batches=[6])
 
 
 @quick
 @given(pairs(1, 8), pairs(1, 4), pairs(1, 3), pairs(0, 4), pairs(1, 3), st.sampled_from([1, 2, 4]), pairs(0, 2))
-def test_convolutions(reproduces, extent, size, stride, padding, dilation, groups, extra):
+def test_transposed_convolutions(reproduces, extent, size, stride, padding, dilation, groups, extra):
     w = weights(4, 4 // groups, *size)
-    extra = tuple(e % max(s, d) for e, s, d in zip(extra, stride, dilation))
-    for function in (
-        lambda x: F.conv2d(x, w, weights(4), stride, padding, dilation, groups),
-        lambda x: F.conv_transpose2d(x, w, None, stride, padding, extra, groups, dilation),
-    ):
-        if runs(function, (4, *extent)):
-            reproduces(function, (4, *extent), batches=[6])
+    extra = [e % max(s, d) for e, s, d in zip(extra, stride, dilation)]
+    reaches = [(n - 1) * s + d * (k - 1) + e for n, s, d, k, e in zip(extent, stride, dilation, size, extra)]
+    padding = [min(p, reach // 2) for p, reach in zip(padding, reaches)]  # so that an output is left
+    settings = stride, padding, extra, groups, dilation
+    reproduces(lambda x: F.conv_transpose2d(x, w, None, *settings), (4, *extent), batches=[6])
 
 
 @quick
-@given(pairs(1, 9), pairs(1, 4), pairs(1, 4), pairs(0, 2), pairs(1, 3), st.booleans(), st.booleans())
-def test_pools(reproduces, extent, size, stride, padding, dilation, ceil_mode, count_padding):
+@given(pairs(0, 6), pairs(1, 4), pairs(1, 4), pairs(0, 2), pairs(1, 3), st.booleans(), st.booleans())
+def test_pools(reproduces, spare, size, stride, padding, dilation, ceil_mode, count_padding):
     padding = tuple(min(p, k // 2) for p, k in zip(padding, size))
-    for function in (
-        lambda x: F.max_pool2d(x, size, stride, padding, dilation, ceil_mode).clip(-99),
-        lambda x: F.avg_pool2d(x, size, stride, padding, ceil_mode, count_padding),
-    ):
-        if runs(function, (2, *extent)):
-            reproduces(function, (2, *extent), batches=[6])
+    extent = [max(1, d * (k - 1) + 1 - 2 * p) + more for k, p, d, more in zip(size, padding, dilation, spare)]
+
+    def pools(x):
+        largest = F.max_pool2d(x, size, stride, padding, dilation, ceil_mode).clip(-99)
+        return largest, F.avg_pool2d(x, size, stride, padding, ceil_mode, count_padding)
+
+    reproduces(pools, (2, *extent), batches=[6])
 
 
 ends = st.none() | st.integers(-7, 7)
@@ -190,11 +179,17 @@ key_parts = st.one_of(
 )
 
 
-@settings(quick, max_examples=250)
+@settings(quick, max_examples=150)
 @given(st.sampled_from([slice(None), slice(None, None, -1), 0, -1]), st.lists(key_parts, max_size=4))
 def test_indexing(reproduces, rows, parts):
-    def function(x):
-        return x[(rows, *parts)]
+    key = rows, *parts
+    try:
+        np.zeros((2, *SHAPE))[key]
+    except IndexError:  # NumPy decides which keys are valid
+        reject()
 
-    assume(runs(function, SHAPE))
+    def function(x):
+        picked = getitem(x, key)
+        return picked, put(x, key, -picked)
+
     reproduces(function, SHAPE, batches=[6], tolerance=0)

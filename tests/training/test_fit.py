@@ -278,26 +278,30 @@ def test_modes_are_respected_and_given_back():
     assert not model.training and model[1].num_batches_tracked.item() == 2
 
 
-def test_only_built_in_parts_are_compiled_unasked():
-    def compiled(model, **options):
-        return fit(model, blobs(), epochs=1, batch_size=10, **options).compiled
+def test_a_users_own_model_loss_and_optimiser_train_alike_compiled_or_not():
+    class Counting(nn.Module):
+        calls = 0
 
-    class Own(nn.Tanh):
-        pass
+        def forward(self, x):
+            self.calls += 1
+            return x * 2 if self.calls % 4 == 0 else x
 
-    class OwnAdam(optim.Adam):
-        pass
+    class SignDescent(optim.Optimizer):
+        @ac.no_grad()
+        def step(self):
+            for p in self.parameters():
+                p -= 0.01 * p.grad.sign()
 
-    hooked, grad_hooked, patched, plain = net(), net(), net(), net()
-    hooked[0].register_forward_hook(lambda *_: None)
-    grad_hooked[0].bias.register_hook(lambda grad: None)
-    patched[1].forward = ac.sin
-    assert compiled(net()) and compiled(net(3, Own()), compile=True) and not compiled(net(), compile=False)
-    assert not any(
-        map(compiled, [hooked, grad_hooked, patched, net(3, Own()), net(3, nn.BatchNorm1d(3, momentum=None))])
-    )
-    assert not compiled(plain, optimizer=OwnAdam(plain.parameters()))
-    assert not compiled(plain, loss=lambda output, y: F.cross_entropy(output, y))
+    def own_loss(output, y):
+        return F.cross_entropy(output, y) + output.square().mean()
+
+    results = []
+    for compile in None, False:
+        model = net(middle=[Counting(), nn.BatchNorm1d(8, momentum=None)])
+        history = fit(model, blobs(), SignDescent(model.parameters(), {}), own_loss, 3, 10, compile=compile)
+        assert (history.compiled, model[1].calls) == (compile is None, 18)
+        results.append(weights(model))
+    np.testing.assert_allclose(*results, atol=1e-9)
 
 
 def test_schedules_by_epoch_and_on_epoch(capsys):

@@ -46,7 +46,11 @@ def test_threads_get_the_serial_answers_straight_after_fit(extra, quick_switches
         ac.export_onnx(model, x[:2], path)
         return path.read_bytes()
 
-    jobs = [lambda: ac.predict(model, x).tolist(), lambda: ac.evaluate(model, (x, y)), lambda: len(nn.summary(model, x))] * 4
+    jobs = [
+        lambda: ac.predict(model, x).tolist(),
+        lambda: ac.evaluate(model, (x, y)),
+        lambda: nn.summary(model, x),
+    ] * 4
     jobs.append(exported)
     serial = [job() for job in jobs]
     with ThreadPoolExecutor(4) as pool:
