@@ -62,12 +62,8 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
             results[leaf] = _run_hooks(leaf, dy) if leaf._hooks else dy
     if not retain_graph:
         _forget_previous_graph(order)
-    return _unshared(results)
-
-
-def _unshared(results: Gradients) -> Gradients:
-    """One Tensor may be the gradient of several inputs, as in a + b. Each of them gets a Tensor of its own."""
-    results = {source: dx if dx._node else wrap(dx._array) for source, dx in results.items()}
+    # One Tensor may be the gradient of several inputs, as in a + b. Each of them gets a Tensor of its own.
+    results = {source: dx if create_graph and dx._node else wrap(dx._array) for source, dx in results.items()}
     announce_change(list(results.values()))
     return results
 
@@ -131,7 +127,7 @@ def _seed(output: Tensor, dy: Any) -> Tensor:
     if dy is None:
         if output._array.size != 1:
             raise RuntimeError(f"backward needs a scalar, not shape {output.shape}; sum it, or pass its gradient")
-        return wrap(np.array(1, output.dtype, ndmin=output.ndim))
+        return wrap(np.array(1, output._array.dtype, ndmin=output._array.ndim))
     dy = as_tensor(dy, output.dtype)
     if dy.shape != output.shape:
         raise ValueError(f"a gradient of shape {dy.shape} does not fit an output of shape {output.shape}")
@@ -145,13 +141,15 @@ def backward(
     seed = _seed(output, gradient if grad is None else grad)
     retain_graph = retain_graph or create_graph
     results = backpropagate({output._node or output: seed}, None, retain_graph, create_graph)
-    owners = [source.retained() if type(source) is Node else source for source in results]  # type: ignore[misc]
-    announce_change([owner for owner in owners if owner is not None])
-    with set_grad_enabled(create_graph):
-        for owner, dx in zip(owners, results.values()):
-            if owner is not None and owner._requires_grad:
-                total = dx if owner._grad is None else owner._grad + dx
-                owner._grad = total._without_graph() if total._node and not create_graph else total
+    announce_change([source for source in results if type(source) is not Node])
+    for source, dx in results.items():
+        owner = source.retained() if type(source) is Node else source  # type: ignore[misc]
+        if owner is None or not owner._requires_grad:
+            continue
+        if owner._grad is not None:
+            with set_grad_enabled(create_graph):
+                dx = owner._grad + dx
+        owner._grad = dx
 
 
 def _forget_previous_graph(latest: list[Node]) -> None:

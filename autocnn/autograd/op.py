@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, ClassVar
 
-import numpy as np
+from numpy import asarray, ndarray
 
 from ..kernels import host
 from ..kernels.types import Array
@@ -58,81 +58,99 @@ class Op:
         return [self.vjp(wanted, dy, *saved) if needed else None for wanted, needed in enumerate(needs)]
 
     def __call__(self, *inputs: Any) -> Any:
-        arrays, needs_grad = [], False
+        observers = state.observers
+        arrays, needs_grad, is_plain = [], False, not observers
         for t in inputs:
             try:
-                arrays.append(t._array)
+                array = t._array
             except AttributeError:  # plain data
                 return self(*map(as_tensor, inputs))
+            arrays.append(array)
             if t._requires_grad:
                 needs_grad = True
-        result = self._compute(inputs, arrays)
+            if type(array) is not ndarray:
+                is_plain = False
+        result = self.forward(host, *arrays) if is_plain else self._compute(inputs)
         outputs = tuple(map(wrap, result)) if type(result) is tuple else (wrap(result),)
         output = outputs[0]
         if self.is_view:
             link_view(self, inputs, output)
         if needs_grad and state.grad_enabled and self.differentiable and output._array.dtype.kind == "f":
             output._node, output._requires_grad = Node(self, inputs, outputs), True
-        for observer in state.observers:
+        for observer in observers:
             observer.applied(self, inputs, outputs)
         return outputs if type(result) is tuple else output
 
     def update(self, targets: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
         """Run the op outside any graph, and let each of the `targets` take one of its arrays."""
-        results = self._compute(inputs, [t._array for t in inputs])
+        results = self._compute(inputs)
         announce_change(targets)
         for t, array in zip(targets, results):
-            t._array = array if array.ndim else wrap(array)._array
+            t._array = array
 
-    def _compute(self, inputs: Sequence[Tensor], arrays: list[Array]) -> Any:
+    def _compute(self, inputs: Sequence[Tensor]) -> Any:
+        """The op's array or tuple of arrays, from an observer if one offers it."""
         for observer in state.observers:
             result = observer.forward(self, inputs)
             if result is not None:
                 return result
-        return self.forward(host, *map(np.asarray, arrays))
+        result = self.forward(host, *[asarray(t._array) for t in inputs])
+        return tuple(map(asarray, result)) if type(result) is tuple else result
 
 
 class Node:
     """One call of an op. It points to the nodes before it, not to their tensors, so unsaved values die at once."""
 
     __slots__ = (
-        "__weakref__", "_hooks", "dtype", "extras", "kept", "leaf_values", "needs", "op", "output", "retained",
-        "scope", "serial", "shape", "sources",
+        "__weakref__", "_hooks", "arrays", "dtype", "extras", "leaf_values", "needs", "op", "output", "retained",
+        "scope", "serial", "shape", "sources", "tensors",
     )  # fmt: skip
 
-    def __init__(self, op: Op, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> None:
+    def __init__(self, op: Op, inputs: Sequence[Tensor], outputs: tuple[Tensor, ...]) -> None:
         array = outputs[0]._array
         self.op, self.shape, self.dtype = op, array.shape, array.dtype
         self.serial, self.scope = next(_serials), state.scope
         sources: list[Any] = []  # for each input its node or, if it has none, the tensor itself
         leaf_values: list[Array | None] = []  # what those tensors held at the time
-        needs, saves, kept = [], op.saves, []
+        tensors, arrays = [], []  # the saved inputs, and what they held at the time
+        needs, saves = [], op.saves
         for t in inputs:
             node = t._node
             if t._view and (node or (t._view.parent and not t._requires_grad)):
                 t = t._twin()  # a view that only the graph holds must not count as alive
-            kept.append((t, t._array))
             sources.append(t if node is None else node)
             leaf_values.append(t._array if node is None else None)
             needs.append(t._requires_grad)
+            if saves & INPUTS:
+                tensors.append(t)
+                arrays.append(t._array)
         self.sources, self.leaf_values, self.needs = sources, leaf_values, needs
-        self.kept = kept if saves & INPUTS else ()  # each saved input, with the array that it held
+        self.tensors: Sequence[Tensor] = tensors
+        self.arrays: Sequence[Array] = arrays
         self.output = array if saves & OUTPUT else None
         self.extras: tuple[Tensor, ...] | None = outputs[1:]  # None once the node is freed
         self._hooks: list[Hook] | None = None
         self.retained: Callable[[], Tensor | None] | None = None
 
     @property
-    def inputs(self) -> tuple[Tensor, ...]:
+    def inputs(self) -> list[Tensor]:
         """The saved inputs as they were at the time, even if `y += 1` has changed one since."""
         inputs = []
-        for (t, array), source in zip(self.kept, self.sources):
+        for t, array, source in zip(self.tensors, self.arrays, self.sources):
             node = source if type(source) is Node else None
             if t._array is not array or t._node is not node:
                 t = wrap(array)
                 t._node, t._requires_grad = node, node is not None
             inputs.append(t)
-        return tuple(inputs)
+        return inputs
+
+    def _refuse_changed_leaves(self) -> None:
+        for t, value, needed in zip(self.sources, self.leaf_values, self.needs):
+            if needed and value is not None and t._array is not value:
+                raise RuntimeError(
+                    f"{t.describe()} was changed after {self.op.name} saved it; "
+                    "call backward before the optimiser step or assignment, or run the forward pass again"
+                )
 
     def saved(self) -> tuple[Tensor, ...]:
         """The arguments of the op's vjp."""
@@ -141,22 +159,24 @@ class Node:
                 f"backward has already passed through this {self.op.name} and freed what it saved; "
                 "pass retain_graph=True the first time to go through it again"
             )
-        if self.kept or self.op.is_view:  # a view of a leaf, such as w.T, stands for it in whichever op saves the view
-            for t, value, needed in zip(self.sources, self.leaf_values, self.needs):
-                if needed and value is not None and t._array is not value:
-                    raise RuntimeError(
-                        f"{t.describe()} was changed after {self.op.name} saved it; "
-                        "call backward before the optimiser step or assignment, or run the forward pass again"
-                    )
+        if self.op.is_view:  # a view of a leaf, such as w.T, stands for that leaf in whichever op saves the view
+            self._refuse_changed_leaves()
+        inputs = self.inputs if state.grad_enabled else self.tensors  # a second derivative also needs their nodes
+        for t, array in zip(self.tensors, self.arrays):
+            if t._array is not array:
+                self._refuse_changed_leaves()
+                inputs = self.inputs
+                break
         if self.output is None:
-            return self.inputs + self.extras
+            return (*inputs, *self.extras)
         output = wrap(self.output)  # made anew: a node that held its own tensor would be a cycle
         output._node, output._requires_grad = self, True
-        return (*self.inputs, output, *self.extras)
+        return (*inputs, output, *self.extras)
 
     def free(self) -> None:
         """Let go of what the vjp needed."""
-        self.kept, self.output, self.extras = (), None, None
+        self.tensors = self.arrays = ()
+        self.output = self.extras = None
 
     def forget(self) -> None:
         """Let go of the data and the weights too. Only the shape of a freed graph remains."""

@@ -176,14 +176,14 @@ class Tensor:
 
 
 _PLAIN_VALUES = np.generic, np.ndarray, int, float, list  # where an array has no axes, NumPy gives a scalar
-_allocate = object.__new__
+_allocate, _ndarray = object.__new__, np.ndarray  # every op calls `wrap`, and short names are quicker
 
 
 def wrap(array: Array, t: Tensor | None = None) -> Tensor:
     """A leaf that takes over `array` without a copy, so nothing may write to that array afterwards."""
     if t is None:
         t = _allocate(Tensor)
-    t._array = array if type(array) is np.ndarray or not isinstance(array, _PLAIN_VALUES) else np.asarray(array)
+    t._array = array if type(array) is _ndarray or not isinstance(array, _PLAIN_VALUES) else np.asarray(array)
     t._node = t._grad = t._hooks = t._view = t.name = None
     t._requires_grad = False
     return t

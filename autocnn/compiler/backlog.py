@@ -20,7 +20,7 @@ from .replay import evaluate
 
 
 class Pending:
-    """Stands in a Tensor for an array that may not exist yet. Asking for more than its shape or dtype computes it."""
+    """Stands in a Tensor for an array that may not exist yet. Asking for its values computes them."""
 
     __slots__ = ("array", "backlog", "dtype", "number", "shape")
 
@@ -49,10 +49,12 @@ class Pending:
             self.backlog.compute_plainly([self])
         return np.array(self.array, dtype, copy=copy)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # NumPy asks for protocols that this class does not have
-            raise AttributeError(name)
-        return getattr(np.asarray(self), name)
+    def astype(self, dtype: Any) -> Array:
+        return np.asarray(self).astype(dtype)
+
+    @property
+    def strides(self) -> Shape:
+        return np.asarray(self).strides
 
 
 class Backlog:
@@ -129,7 +131,7 @@ class Backlog:
                 tensors.append(t)
                 waiting.append(t._array)
         for node in nodes:
-            waiting += filter(self.owns, [node.output, *node.leaf_values, *(array for _, array in node.kept)])
+            waiting += filter(self.owns, [node.output, *node.leaf_values, *node.arrays])
         return tensors, nodes, waiting
 
     def compute_plainly(self, waiting: Collection[Pending]) -> None:
@@ -151,7 +153,7 @@ class Backlog:
         for node in nodes:
             node.output = self._computed(node.output)
             node.leaf_values = [self._computed(array) for array in node.leaf_values]
-            node.kept = [(t, self._computed(array)) for t, array in node.kept]
+            node.arrays = [self._computed(array) for array in node.arrays]
 
     def _computed(self, array: Any) -> Any:
         return array.array if self.owns(array) else array

@@ -37,7 +37,7 @@ class Compiled:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if state.observers:
-            self._conclude(f"another tool or compiled step is following the call at {quoted(user_line())}")
+            self._explain(f"another tool or compiled step is following the call at {quoted(user_line())}")
             return call_with_tensors(self._step, args, kwargs)
         follower = Follower(self._paths, self._exact_start)
         state.observers = (follower,)
@@ -49,20 +49,21 @@ class Compiled:
         finally:
             state.observers = ()
             try:
-                follower.run_waiting_ops()
+                follower.finish()
             except KeyboardInterrupt:  # the model must not be left without values
-                follower.run_waiting_ops()
+                follower.finish()
                 raise
-        if follower.runs:
-            self._conclude(follower.why_slow)
+        if not follower.runs:
+            self._explain(f"it keeps the result of no built-in op, in the call at {quoted(user_line())}")
+        elif follower.why_slow:
+            self._explain(follower.why_slow)
         else:
-            self._conclude(f"it runs no built-in op that could wait, in the call at {quoted(user_line())}")
+            self.replays += 1
+            self.why_not_replayed = None
         return result
 
-    def _conclude(self, reason: str | None) -> None:
-        self.why_not_replayed = reason and f"The step ran at the ordinary speed, because {reason}"
-        if not reason:
-            self.replays += 1
+    def _explain(self, reason: str) -> None:
+        self.why_not_replayed = f"The step ran at the ordinary speed, because {reason}"
 
 
 def compile(step: Callable[..., Any], *, exact_start: bool = False) -> Any:

@@ -1,6 +1,7 @@
 """Follow one call of a step along the known paths, and let its ops wait until their values are needed."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 from weakref import ref
 
@@ -20,6 +21,7 @@ PLAIN_VISITS = 2  # a program takes time to make, so a path must first show that
 MOST_WAITING_OPS = 10_000
 _SMALL = 1024  # entries
 _TENSORS = {Tensor, Parameter}
+_array, _number = attrgetter("_array"), attrgetter("number")
 
 
 class Follower(Observer):
@@ -58,7 +60,7 @@ class Follower(Observer):
         """Random numbers must be drawn in their turn, and an error must be raised at its line."""
         if inputs:
             self.backlog.surprises += 1
-        if not op.is_random and not op.may_surprise(*[t._array for t in inputs]):  # type: ignore[misc]
+        if not op.is_random and not op.may_surprise(*map(_array, inputs)):
             return False
         for t in inputs:
             self.read(t)
@@ -139,28 +141,34 @@ class Follower(Observer):
         self.run_waiting_ops()
 
     def run_waiting_ops(self) -> None:
-        """Compute the results that something still holds. Later ops start again from the root."""
+        """Give values to the step in mid-course. Its later ops start again from the root."""
         backlog = self.backlog
         backlog.surprises += 1
-        if not backlog.point.op_count:
-            return
+        if backlog.point.op_count:
+            self.finish()
+            self.backlog = Backlog(self.paths.root)
+            self.ops += backlog.point.op_count
+            if self.runs >= 8 and self.ops < 4 * self.runs and not self.why_slow:
+                self.why_slow = f"it needs values after every few ops, as at {quoted(user_line())}"
+
+    def finish(self) -> None:
+        """Compute the results that something still holds."""
+        backlog = self.backlog
         tensors, nodes, waiting = backlog.holders()
-        wanted = frozenset([pending.number for pending in waiting])
+        if not waiting:
+            return
+        wanted = frozenset(map(_number, waiting))
         ending = backlog.point.endings.get(wanted)
-        if wanted and not (ending and ending.replay):
+        if not (ending and ending.replay):
             ending = self._visit(backlog, wanted, tensors, nodes)
-        if ending and ending.replay:
+        if ending.replay:
             arrays = ending.replay(list(map(np.asarray, backlog.inputs)))
             for pending in waiting:
                 pending.array = arrays[pending.number]
         else:
             backlog.compute_plainly(waiting)
         backlog.deliver(tensors, nodes)
-        self.backlog = Backlog(self.paths.root)
         self.runs += 1
-        self.ops += backlog.point.op_count
-        if self.runs >= 8 and self.ops < 4 * self.runs and not self.why_slow:
-            self.why_slow = f"it needs values after every few ops, as at {quoted(user_line())}"
 
     def _visit(self, backlog: Backlog, wanted: frozenset[int], tensors: list[Tensor], nodes: list[Node]) -> Ending:
         """Count a visit to an ending that has no program, and make one when its time has come."""

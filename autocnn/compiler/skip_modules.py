@@ -7,7 +7,6 @@ the walk can jump to the point that the module led to before. The path is the sa
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from enum import Enum
 from itertools import chain
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
@@ -23,7 +22,7 @@ from .paths import Key, Point
 
 BUILT_IN = {kind for kind in vars(nn).values() if isinstance(kind, type) and issubclass(kind, nn.Module)}
 MOST_SHORTCUTS = 8  # of one kind, from one point
-_IMMUTABLE = int, float, str, type(None), np.dtype, np.number, np.bool, Enum, frozenset
+_IMMUTABLE = int, float, str, type(None), np.dtype, np.number, np.bool, frozenset
 _array, _requires_grad, _training = attrgetter("_array"), attrgetter("_requires_grad"), attrgetter("training")
 
 
@@ -45,7 +44,10 @@ class Snapshot:
             return value._node is None
         if type(value) in BUILT_IN:
             self.modules.append(value)
-            value = vars(value)
+            attributes = vars(value)
+            self._containers.append(attributes.values())
+            # A module replaces its `_roles` and never changes them, so their contents need no watching.
+            return all(self._add(item) for name, item in attributes.items() if name != "_roles")
         if not isinstance(value, tuple | list | dict):
             return isinstance(value, _IMMUTABLE)
         items = value.values() if isinstance(value, dict) else value
@@ -54,8 +56,8 @@ class Snapshot:
         return all(map(self._add, items))
 
     def holds(self) -> bool:
-        contents = list(chain.from_iterable(self._containers))
-        if len(contents) != len(self._contents) or not all(map(is_, contents, self._contents)):
+        contents = chain.from_iterable(self._containers)
+        if sum(map(len, self._containers)) != len(self._contents) or not all(map(is_, contents, self._contents)):
             return False
         if self._modes_were_private or has_private_modes():  # the attributes do not show a thread's own modes
             return self._modes == list(map(_training, self.modules))
@@ -214,7 +216,7 @@ class Shortcut(Op):
             node = Node.__new__(Node) if position else last
             Node.__init__(node, point.op, tuple(inputs), outputs)
             node.sources = [leaves.get(source, source) for source in node.sources]
-            node.kept = [(leaves.get(t, t), array) for t, array in node.kept]
+            node.tensors = [leaves.get(t, t) for t in node.tensors]
             node.serial, node.scope = serial + position / len(self.links), scope  # between its neighbours' serials
             outputs[0]._node, outputs[0]._requires_grad = node, True
             tensors[point.results[0][0]] = outputs[0]
