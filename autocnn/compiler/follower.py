@@ -10,6 +10,8 @@ import numpy as np
 from ..autograd import Node, Observer, Op, Tensor, observe, state, wrap
 from ..kernels import host
 from ..nn import Parameter
+from ..ops.indexing import Index, Put
+from ..ops.shape import Concatenate
 from ..tracing.source import quoted, user_line
 from . import skip_backward, skip_modules
 from .backlog import Backlog, Pending
@@ -21,6 +23,8 @@ PLAIN_VISITS = 2  # a program takes time to make, so a path must first show that
 MOST_WAITING_OPS = 10_000
 _SMALL = 1024  # entries
 _TENSORS = {Tensor, Parameter}
+# These run at once where they only prepare a batch. A random crop or shift then leaves the path as it is.
+_MOVES = {Index, Put, Concatenate}
 _array, _number = attrgetter("_array"), attrgetter("number")
 
 
@@ -42,6 +46,9 @@ class Follower(Observer):
             with observe(None):  # a user's op may do anything, so all ops before it run first
                 return op.forward(host, *[np.asarray(t._array) for t in inputs])
         if (op.is_random or op.may_surprise) and self._must_run_now(op, inputs):
+            return None
+        if type(op) in _MOVES and not any(t._requires_grad or type(t._array) is Pending for t in inputs):
+            self.backlog.surprises += 1
             return None
         if self.backlog.point.op_count >= MOST_WAITING_OPS:
             self.run_waiting_ops()

@@ -106,6 +106,13 @@ def flips_at_random(run):
 
 
 @at(BEFORE_FORWARD)
+def shifts_and_cuts_out_at_random(run):
+    shift, row = run.rng.integers(1, 6, 2).tolist()
+    run.x = ac.roll(run.x, shift, 3)
+    run.x[:, :, row] = 0
+
+
+@at(BEFORE_FORWARD)
 def reseeds(run):
     ac.manual_seed(run.calls % 3)
 

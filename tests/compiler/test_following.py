@@ -91,10 +91,12 @@ def test_the_same_layers_wired_to_other_leaves():
 
 def test_a_graph_from_outside_the_step_is_followed():
     w = ac.ones(2, requires_grad=True)
-    step = warmed_up(lambda h: (h * 3).sum().backward() or h + 1, ac.ones(2, requires_grad=True).requires_grad_())
+    step = ac.compile(lambda h: (h * 3).sum().backward())
+    for _ in range(4):
+        step(ac.ones(2, requires_grad=True))
     for _ in range(4):
         step(w * 2)
-    assert w.grad.tolist() == [24, 24]
+    assert w.grad.tolist() == [24, 24] and step.replays >= 3
 
 
 def test_a_step_that_raises_leaves_what_the_plain_step_leaves():
