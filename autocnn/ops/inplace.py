@@ -1,4 +1,4 @@
-"""Changes in place. No array is written to: the Tensor takes the result's array and node, so all its names see it.
+"""In place: the Tensor takes the result's array and node, so all its names see it, and no shared array changes.
 
 A view does not share in the change, as it would in NumPy and PyTorch. So a change that would reach a live view raises.
 """
@@ -13,7 +13,7 @@ from ..autograd import Tensor, as_tensor, no_grad, state, wrap
 from ..autograd.views import link_view
 from .indexing import Index, put, whole_key
 from .shape import Detach
-from .sharing import reached, relatives, steps_between
+from .sharing import is_sole_owner, plain_key, reached, relatives, steps_between
 
 
 class Data(Tensor):
@@ -194,7 +194,15 @@ def set_item(t: Tensor, key: Any, value: Any, *operands: Any) -> None:
         _follow(t, t._owner)
         return
     parts = key if isinstance(key, tuple) else (key,)
-    _write(t, key, put(_source(t, [value]), key, value), (value, *operands, *parts))
+    is_recorded = t._requires_grad or (state.grad_enabled and getattr(value, "requires_grad", False))
+    if is_recorded or state.observers or not is_sole_owner(t):
+        _write(t, key, put(_source(t, [value]), key, value), (value, *operands, *parts))
+        return
+    # Nothing else can see this array, so it needs no copy. Otherwise filling n rows in a loop would copy n * n.
+    followers = _followers(t, key, (value, *operands, *parts))
+    t._array[plain_key(key)] = as_tensor(value, t.dtype)._array
+    for view in followers:
+        _follow(view, t)
 
 
 def _sliced_from(t: Tensor) -> Tensor | None:

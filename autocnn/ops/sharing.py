@@ -1,10 +1,12 @@
 """Which live tensors a change in place would reach in NumPy and PyTorch, where views share their memory."""
 
+import sys
+import weakref
 from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor
+from ..autograd import Tensor, wrap
 from ..autograd.views import View
 from ..kernels import reference
 from ..kernels.types import Array
@@ -52,6 +54,11 @@ def _view_of(flags: Array, view: View) -> Array:
     return flags[key if ... in key else (*key, ...)]  # with the dots, even one entry is a view
 
 
+def plain_key(key: Any) -> tuple[Any, ...]:
+    parts = key if isinstance(key, tuple) else (key,)
+    return tuple(part._read() if isinstance(part, Tensor) else part for part in parts)
+
+
 def reached(t: Tensor, key: Any, others: list[Tensor]) -> list[Tensor]:
     """Those of `others` that would change with `t[key]`."""
     if not others:
@@ -60,11 +67,24 @@ def reached(t: Tensor, key: Any, others: list[Tensor]) -> list[Tensor]:
     flags = memory.flags(t)
     if not flags.flags.writeable:  # a broadcast, in which one entry stands for many
         return others
-    parts = key if isinstance(key, tuple) else (key,)
-    flags[tuple(part._read() if isinstance(part, Tensor) else part for part in parts)] = True
+    flags[plain_key(key)] = True
     return [other for other in others if memory.flags(other).any()]
 
 
 def is_contiguous(t: Tensor) -> bool:
     """Whether PyTorch would find the entries of `t` side by side in memory, row after row."""
     return t._view is None or Memory().flags(t).flags.c_contiguous
+
+
+def _references(t: Tensor) -> int:
+    return sys.getrefcount(t._array) + weakref.getweakrefcount(t._array)
+
+
+_ONE_OWNER = _references(wrap(np.zeros(1)))  # measured, since versions of Python count differently
+
+
+def is_sole_owner(t: Tensor) -> bool:
+    """Whether no other tensor, view, graph or recording holds the array of `t`."""
+    if type(t._array) is not np.ndarray:
+        return False
+    return t._array.flags.owndata and t._array.flags.writeable and _references(t) == _ONE_OWNER

@@ -1,6 +1,7 @@
 """A change in place gives PyTorch's values and gradients, or raises and changes nothing."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -127,3 +128,20 @@ def test_changed_tensors_and_their_views_die_without_the_garbage_collector():
         assert len(w._view.family) == 1
     finally:
         gc.enable()
+
+
+def test_filling_a_tensor_copies_it_only_while_something_else_holds_its_values():
+    t, w = ac.zeros(100, 1000), ac.ones(1000, requires_grad=True)
+    loss, snapshot = (t * w).sum(), t.clone()
+    t[0] = 1
+    tracemalloc.start()
+    for i in range(1, 100):
+        t[i] = i
+        t[i, 0] += 1
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    loss.backward()
+    assert peak < t.size
+    assert t[99, :2].tolist() == [100, 99]
+    assert not snapshot.any()
+    assert not w.grad.any()
