@@ -29,5 +29,7 @@ def public_names(namespace):
 def test_no_public_name_is_missing(path):
     section = PAGE.split(f"\n## `{f'ac.{path}'.rstrip('.')}`\n")[1].split("\n## ")[0]
     names = public_names(attrgetter(path)(ac) if path else ac)
+    if path == "Tensor":  # the page says that most functions are methods too
+        names -= public_names(ac)
     assert names
     assert not names - set(re.findall(r"`(\w+)[`(]", section))
