@@ -10,7 +10,7 @@ import numpy as np
 from autocnn.data.dataset import Dataset
 from autocnn.data.errors import DataError
 from autocnn.data.holdout import stratified_split
-from autocnn.data.pixels import Part
+from autocnn.data.part import Part
 from autocnn.data.storage import cache_folder
 
 FILES = (

@@ -9,9 +9,20 @@ import numpy as np
 
 from autocnn.data.errors import DataError
 from autocnn.data.names import words
-from autocnn.data.pixels import flat_shape
+from autocnn.data.part import flat_shape
 
-LABEL_WORDS = ("label", "labels", "class", "target", "y", "category", "digit")  # best first
+LABEL_WORDS = (
+    "label",
+    "labels",
+    "class",
+    "target",
+    "y",
+    "category",
+    "digit",
+    "classid",
+    "class_id",
+    "class_name",
+)  # best first
 ID_WORDS = {"id", "index", "idx", "row", "unnamed", "file", "filename", "path"}
 PIXEL_WORDS = {"pixel", "pix", "px", "p"}
 FEWEST_PIXELS = 4
@@ -43,7 +54,7 @@ def find_layout(path: Path, top: list[Row], size: tuple[int, int] | None, label_
     start = _first_sample(path, [cells for _, cells in top])
     line, sample = top[start][0], max((cells for _, cells in top[start:]), key=len)
     above = [row for row in top[:start] if _is_header(row[1], len(sample))]
-    named = [row for row in above if _named_label(row[1]) is not None]
+    named = [row for row in above if named_label(row[1]) is not None]
     header_line, header = (named or above)[-1] if above else (line - 1, None)
     if header is not None and len(header) < FEWEST_PIXELS:  # only the label has a heading
         header = header + [""] * (len(sample) - len(header))
@@ -51,7 +62,7 @@ def find_layout(path: Path, top: list[Row], size: tuple[int, int] | None, label_
     width = len(header) if header else Counter(len(cells) for _, cells in top[start:]).most_common(1)[0][0]
     margin = 0 if header else min(next(n for n, cell in enumerate(cells) if cell) for _, cells in top[start:])
 
-    label = _chosen_label(path, header, width, label_column) if label_column is not None else _named_label(header)
+    label = chosen_label(path, header, width, label_column) if label_column is not None else named_label(header)
     columns = [column for column in range(margin, width) if column != label]
     pixels = _pixel_columns(header, columns) if header else columns
     if header and label is None:
@@ -78,14 +89,25 @@ def find_layout(path: Path, top: list[Row], size: tuple[int, int] | None, label_
     return Layout(header, header_line + 1, width, label, guessed, pixels, shape, not planar)
 
 
-def looks_label_last(first: np.ndarray, last: np.ndarray) -> bool:
-    """Whether an unnamed last column makes better labels than the first, which then is a picture's corner."""
-    (firsts, first_counts), (lasts, last_counts) = (np.unique(c, return_counts=True) for c in (first, last))
-    if not 1 < len(lasts) <= len(last) / 2 or last_counts.max() > 0.6 * len(last):
+def looks_label_last(first: np.ndarray, edges: np.ndarray) -> bool:
+    """Whether an unnamed last column makes better labels than the `first`, which then is a picture's corner.
+
+    `edges` are the second column and the last two. A pixel has much the same values as the pixel beside it.
+    """
+    second, before_last, last = edges.astype(np.float64).T
+    classes = np.unique(last)
+    numbers_classes = 1 < len(classes) <= len(last) / 2 and (classes % 1 == 0).all() and classes[-1] <= 2 * len(classes)
+    if not numbers_classes or first.max() > 255:
         return False
-    if (lasts != np.rint(lasts)).any() or lasts[-1] > 2 * len(lasts):
-        return False
-    return bool(first_counts.max() > 0.9 * len(first) or firsts[-1] > max(100, 2 * lasts[-1]))
+    by_chance = 1.9 / np.sqrt(len(last))  # two columns of the same kind differ by more in one file of twenty
+    return _difference(last, before_last) > max(1.5 * _difference(first, second), by_chance)
+
+
+def _difference(one: np.ndarray, other: np.ndarray) -> float:
+    """The Kolmogorov-Smirnov distance: 0 for the same spread of values, and 1 for values that do not overlap."""
+    values = np.union1d(one, other)
+    below = [np.searchsorted(np.sort(column), values, side="right") for column in (one, other)]
+    return float(np.abs(below[0] - below[1]).max() / len(one))
 
 
 def _first_sample(path: Path, rows: list[list[str]]) -> int:
@@ -107,15 +129,13 @@ def _pattern(name: str) -> str:
 def _counts_columns(cells: list[str]) -> bool:
     """Whether a row of numbers is a header that counts the columns, as pandas writes one."""
     inner = cells[1:-1] if cells[0] else [cell for cell in cells[1:-1] if cell.isdecimal()]
-    inner = [cell for cell in inner if _named_label([cell]) is None]
+    inner = [cell for cell in inner if named_label([cell]) is None]
     if len(inner) < 2 or inner[0] not in ("0", "1", "2"):
         return False
     if inner != [str(int(inner[0]) + n) for n in range(len(inner))]:
         return False
     counts_throughout = cells == [str(int(inner[0]) - 1 + n) for n in range(len(cells))]
-    return (
-        not cells[0] or _named_label(cells) is not None or len(inner) > 256 or (counts_throughout and len(cells) > 32)
-    )
+    return not cells[0] or named_label(cells) is not None or len(inner) > 256 or (counts_throughout and len(cells) > 32)
 
 
 def _is_header(cells: list[str], width: int) -> bool:
@@ -123,12 +143,12 @@ def _is_header(cells: list[str], width: int) -> bool:
     return sum(map(bool, cells)) >= max(FEWEST_PIXELS, width / 2) or [cell.lower() for cell in cells] == ["label"]
 
 
-def _named_label(header: list[str] | None) -> int | None:
+def named_label(header: list[str] | None) -> int | None:
     names = [cell.lower().strip("#:* ") for cell in header or ()]
     return next((names.index(word) for word in LABEL_WORDS if word in names), None)
 
 
-def _chosen_label(path: Path, header: list[str] | None, width: int, choice: str | int) -> int:
+def chosen_label(path: Path, header: list[str] | None, width: int, choice: str | int) -> int:
     if header and choice in header:
         return header.index(str(choice))
     if isinstance(choice, int) and -width <= choice < width:

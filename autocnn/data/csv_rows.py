@@ -1,10 +1,7 @@
 """CSV files with one picture a row, as Kaggle, pandas or a spreadsheet saves them."""
 
 import csv
-import gzip
 import itertools
-import math
-import unicodedata
 import warnings
 from array import array
 from collections.abc import Iterator
@@ -14,18 +11,13 @@ import numpy as np
 
 from autocnn.data import storage
 from autocnn.data.csv_layout import FEWEST_PIXELS, NUMBER, Layout, find_layout, is_numeric, looks_label_last
-from autocnn.data.errors import DataError, reading
-from autocnn.data.pixels import Part
+from autocnn.data.csv_text import DELIMITERS, MAX_LINES_ABOVE, Line, read_lines
+from autocnn.data.errors import DataError
+from autocnn.data.labels import CellLabels
+from autocnn.data.part import Part
 
-SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-DELIMITERS = "\t;|, "  # a comma comes late because it can be a decimal mark
 CELL = "\x01"  # stands between cells once quotes are resolved, whatever the file used
-MAX_LINE = 1 << 24  # characters
-MAX_LINES_ABOVE = 100  # of titles and notes
 ROWS_SURVEYED = 5
-NO_LABEL = {"", "na", "n/a", "#n/a", "nan", "null", "total"}
-
-Line = tuple[int, str]
 
 
 class Table:
@@ -41,8 +33,7 @@ class Table:
                 break
         self.layout: Layout = find_layout(path, top, size, label_column)
 
-    def read(self, labelled: bool = True, any_range: bool = False) -> Part:
-        """The samples. Unless `any_range`, pixels must be on a usual scale, so that one typo cannot dim them all."""
+    def read(self, labelled: bool = True) -> Part:
         layout = self.layout
         if labelled and layout.label is None:
             raise DataError(
@@ -50,56 +41,36 @@ class Table:
                 "If one of them is the label, name it 'label' in a header row",
                 self.path,
             )
-        numbers, labels = array("q"), array("i")
-        ids: dict[str, int] = {}
-        names: list[str] = []
-        outliers: dict[str, tuple[int, float]] = {}
-        last_column = []
+        numbers, cell_labels = array("q"), CellLabels(self.path)
+        labels: list[str] = []
+        edges = []
 
         def chunks() -> Iterator[np.ndarray]:
             for lines in self._runs_of_samples():
                 values = self._parse(lines)
-                if not any_range and (values.dtype != np.uint8 or outliers.keys() != {"above 1"}):
-                    self._check_range(lines, values, outliers)
-                last_column.append(values[:, -1].copy())
+                edges.append(values[:, [0, -2, -1]])
                 numbers.extend(number for number, _ in lines)
-                for number, text in lines if labelled else ():
-                    if (cell := self._label_cell(text)) not in ids:
-                        ids[cell] = len(names)
-                        names.append(self._class_name(cell, number))
-                    labels.append(ids[cell])
+                if labelled:
+                    labels.extend(cell_labels.name(self._label_cell(text), number) for number, text in lines)
                 yield values
 
         part = Part(self.path, storage.collect(chunks(), self.path), None, layout.shape, layout.channels_last)
+        part.lines, part.columns = np.asarray(numbers), layout.pixels
         if not labelled:
             part.files = [f"{self.path}:{number}" for number in numbers]
             return part
-        part.labels = np.array(names)[np.asarray(labels)]
-        doubtful = layout.label_guessed and all(map(str.isdecimal, names))
-        if doubtful and looks_label_last(part.labels.astype(float), np.concatenate(last_column)):
+        part.labels = np.array(labels)
+        doubtful = layout.label_guessed and all(map(str.isdecimal, set(labels)))
+        if doubtful and looks_label_last(part.labels.astype(float), np.concatenate(edges)):
             raise DataError(
                 "the labels seem to be in the last column, not the first; name their column 'label' in a header row",
                 self.path,
             )
         return part
 
-    def _lines(self) -> Iterator[Line]:
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
-        with reading(self.path), opener(self.path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number in itertools.count(1):
-                if not (line := file.readline(MAX_LINE + 1)):
-                    return
-                if len(line) > MAX_LINE:
-                    raise DataError(f"the line is past the limit of {MAX_LINE:,} characters", self.path, number)
-                if not line.isascii() and any("\udc80" <= character <= "\udcff" for character in set(line)):
-                    raise DataError("not UTF-8 text; save the file as 'CSV UTF-8'", self.path, number)
-                if "\0" in line:
-                    raise DataError("holds a NUL byte, so it is damaged or not UTF-8 text", self.path, number)
-                yield number, line
-
     def _find_delimiter(self) -> str:
         """The one that splits the first row of numbers."""
-        for _, line in itertools.islice((row for row in self._lines() if row[1].strip()), MAX_LINES_ABOVE + 1):
+        for _, line in itertools.islice((row for row in read_lines(self.path) if row[1].strip()), MAX_LINES_ABOVE + 1):
             if line.lstrip().lower().startswith(("<!doctype", "<html")):
                 raise DataError("a web page, not a CSV", self.path)
             for delimiter in DELIMITERS:
@@ -110,7 +81,7 @@ class Table:
 
     def _rows(self) -> Iterator[Line]:
         """Every row that is not empty, with CELL between its cells."""
-        lines, delimiter = self._lines(), self.delimiter
+        lines, delimiter = read_lines(self.path), self.delimiter
         for number, line in lines:
             if '"' in line and not line.startswith("#"):
                 more = itertools.chain([line], (text for _, text in lines))  # a quoted cell may span lines
@@ -167,42 +138,12 @@ class Table:
                     return DataError(f"column {column + 1} {found}, but a pixel must be a number", self.path, number)
         return DataError("a pixel here or below is not a number", self.path, lines[0][0])
 
-    def _check_range(self, lines: list[Line], values: np.ndarray, outliers: dict[str, tuple[int, float]]) -> None:
-        limits = {"far": (-1, 255), "below 0": (0, math.inf), "above 1": (-math.inf, 1)}
-        for kind, (low, high) in limits.items():
-            if kind not in outliers and (outside := (values < low - 1e-3) | (values > high + 1e-3)).any():
-                row, column = divmod(int(outside.argmax()), values.shape[1])
-                outliers[kind] = lines[row][0], float(values[row, column])
-        if "far" in outliers or len(outliers) == 2:
-            number, value = outliers.get("far") or outliers["below 0"]
-            raise DataError(
-                f"the pixel {value:g} is out of range: pixels run from 0 to 255, 0 to 1 or -1 to 1, "
-                "unless another pixel range is given",
-                self.path,
-                number,
-            )
-
     def _label_cell(self, text: str) -> str:
         column = self.layout.label or 0
         if column < self.layout.width // 2:
             return text.split(CELL, column + 1)[column]
         after = text.count(CELL) - column
         return text.rsplit(CELL, after + 1)[-after - 1]
-
-    def _class_name(self, cell: str, number: int) -> str:
-        """The label as text, with 3, 3.0 and 3e0 as one class."""
-        name = cell.strip()
-        if name.lower() in NO_LABEL:
-            raise DataError(f"the label is {repr(name) if name else 'empty'}, which is no class", self.path, number)
-        if len(name) > 200:
-            raise DataError("the label is past the limit of 200 characters", self.path, number)
-        if name.isdecimal():
-            return str(int(name))
-        if not NUMBER.fullmatch(name):
-            return unicodedata.normalize("NFC", name)
-        if not (value := float(name.replace(",", "."))).is_integer():
-            raise DataError(f"the label {name} is neither a whole number nor a name", self.path, number)
-        return str(int(value))
 
 
 def _cells(text: str) -> list[str]:

@@ -66,7 +66,8 @@ class Dataset:
         """A 64-bit number for each sample, which its copies share. They can be compared within one process only."""
         step = max(1, VALUES_AT_ONCE // max(1, math.prod(self.shape)))
         rows = np.arange(len(self)) if self._rows is None else self._rows
-        runs = (self._samples[rows[start : start + step]] for start in range(0, len(self), step))
+        read = self._samples.compact if isinstance(self._samples, Rows) else self._samples.__getitem__
+        runs = (read(rows[start : start + step]) for start in range(0, len(self), step))
         return np.array([hash(sample.tobytes()) for run in runs for sample in run], np.int64)
 
     def _positions(self, indices: ArrayLike | slice) -> np.ndarray:
@@ -116,6 +117,28 @@ class Rows:
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def compact(self, rows: np.ndarray) -> np.ndarray:
+        """These samples in whatever form is quickest to compare."""
+        return self[rows]
+
+
+class JoinedRows(Rows):
+    """Several runs of images, one after another."""
+
+    def __init__(self, runs: Sequence[Rows]) -> None:
+        self.runs, self.starts = runs, np.cumsum([0] + [run.shape[0] for run in runs])
+        self.shape = (int(self.starts[-1]), *runs[0].shape[1:])
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        rows = np.where(rows < 0, rows + self.shape[0], rows)
+        if ((rows < 0) | (rows >= self.shape[0])).any():
+            raise IndexError(f"an index is out of bounds for {self.shape[0]} samples")
+        owners = np.searchsorted(self.starts, rows, side="right") - 1
+        batch = np.empty((len(rows), *self.shape[1:]), np.float32)
+        for owner in np.unique(owners):
+            batch[owners == owner] = self.runs[owner][rows[owners == owner] - self.starts[owner]]
+        return batch
 
 
 def as_array(value: Any) -> np.ndarray:

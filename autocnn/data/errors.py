@@ -15,7 +15,15 @@ class DataError(ValueError):
     def __init__(self, problem: str, file: PathLike | None = None, line: int | None = None) -> None:
         place = "" if file is None else f"{file}: " if line is None else f"{file}, line {line}: "
         super().__init__(place + problem)
-        self.file, self.line = file, line
+        self.problem, self.file, self.line = problem, file, line
+
+
+def all_together(errors: list[DataError], advice: str) -> DataError:
+    """One error that lists all of these, so that the user can mend them in one go."""
+    if len(errors) == 1:
+        return DataError(f"{errors[0].problem}; {advice}", errors[0].file)
+    listed = "".join(f"\n  {error}" for error in errors)
+    return DataError(f"{len(errors):,} files cannot be read; {advice}:{listed}")
 
 
 @contextmanager

@@ -1,136 +1,124 @@
-"""Folders of pictures: one folder a class, perhaps inside one folder a split."""
+"""Which folders of pictures are classes, and which are splits."""
 
-import os
-import statistics
 import unicodedata
-import warnings
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Collection
 from pathlib import Path
 
-import numpy as np
+from autocnn.data.errors import DataError
+from autocnn.data.names import by_split, split_named
+from autocnn.data.tree import Folder
 
-from autocnn.data.errors import DataError, PathLike
-from autocnn.data.images import SUFFIXES, is_picture, picture_size, read_picture
-from autocnn.data.names import by_split, entries, split_named, subfolders
-from autocnn.data.pixels import Part
-from autocnn.data.storage import collect, rows_per_chunk
-
-MAX_SIDE = 128  # larger pictures are shrunk to this, unless a size is given
-SURVEYED = 101  # pictures whose sizes decide the size of all
-WORTH_THREADS = 10_000  # bytes a file; smaller ones spend their time holding the interpreter's lock
-LAYOUT = "put each class in a folder of its own, such as cats/1.jpg and dogs/1.jpg"
+LAYOUT = "put each class in a folder of its own, such as cats/1.jpg and dogs/1.jpg, or give a table with --labels"
+BY_FOLDERS = "--labels folders"
 
 Listing = dict[str, list[str]]  # the files of each class
 
 
-def pictures_under(folder: PathLike, visited: set[str] | None = None) -> Iterator[str]:
-    """Every picture in a folder and below it, in order of name."""
-    visited = set() if visited is None else visited
-    if (real := os.path.realpath(folder)) in visited:  # a link back to a folder already read
-        return
-    visited.add(real)
-    for entry in entries(folder):
-        if entry.is_dir():
-            yield from pictures_under(entry.path, visited)
-        elif (entry.is_file() or not os.path.exists(entry.path)) and is_picture(entry.path):
-            yield entry.path
+def list_splits(root: Folder, known: Collection[str], trust_folders: bool) -> dict[str, Listing]:
+    """The pictures of each class in each split, or in "all" where there are no splits.
+
+    `known` are the classes of a trained model, if there is one. With `trust_folders` the user has said that the
+    outer folders are the classes, whatever is inside them.
+    """
+    if not root.folders:
+        if root.pictures:
+            raise DataError(f"its pictures have no classes; {LAYOUT}", root.path)
+        raise DataError("holds no class folders, IDX files, .npz or CSV", root.path)
+    if splits := _split_folders(root):
+        return _classes_in_splits(root, splits, known, trust_folders)
+    if not trust_folders and (listings := _splits_in_classes(root)):
+        return listings
+    return {"all": _list_classes(root, known, not known, trust_folders)}
 
 
-def list_splits(root: Path, for_training: bool) -> dict[str, Listing]:
-    """The pictures of each class in each split, or in "all" where the classes sit directly in `root`."""
-    folders = subfolders(root)
-    if not folders:
-        if any(pictures_under(root)):
-            raise DataError(f"its pictures have no classes; {LAYOUT}", root)
-        raise DataError("holds no class folders, IDX files, .npz or CSV", root)
-    named = [folder for folder in folders if split_named(folder.name)]
-    others = [folder for folder in folders if folder not in named and any(pictures_under(folder))]
+def class_name(folder: Folder) -> str:
+    return unicodedata.normalize("NFC", folder.name)  # macOS and Linux spell an accent with different characters
+
+
+def is_wrapper(folder: Folder, known: Collection[str]) -> bool:
+    """Whether a lone folder is the extra level that unpacking an archive leaves, and not a class."""
+    return class_name(folder) not in known and (bool(folder.with_pictures) or not folder.pictures)
+
+
+def _split_folders(root: Folder) -> list[Folder]:
+    named = [folder for folder in root.folders if split_named(folder.name)]
+    others = [folder for folder in root.with_pictures if folder not in named]
     # "train" is also a kind of vehicle: a folder is a split only if it has classes inside.
-    splits = [folder.name for folder in named if subfolders(folder)]
-    if not splits and others:
-        return {"all": _list_classes(root, for_training)}
-    if not splits:
-        raise DataError(f"holds no class folders; {LAYOUT}", (named or [root])[0])
-    if others and len(named) == 1:
+    splits = [folder for folder in named if folder.folders]
+    if not splits and not others:
+        raise DataError(f"holds no class folders; {LAYOUT}", (named or [root])[0].path)
+    classes = {inner.name for folder in splits for inner in _unwrapped(folder, ()).folders}
+    alike = [folder for folder in others if classes & {inner.name for inner in _unwrapped(folder, classes).folders}]
+    if splits and others and not alike and len(named) == 1:
         raise DataError(
-            f"cannot tell whether {splits[0]} is a split or a class like {others[0].name}; if it is a split, give "
-            f"{root / splits[0]} itself, and otherwise move its pictures out of their subfolders",
-            root,
+            f"cannot tell whether {splits[0].name} is a split or a class like {others[0].name}; if it is a split, "
+            f"give {splits[0].path} itself, and otherwise move its pictures out of their subfolders",
+            root.path,
         )
-    listings = {
-        split: _list_classes(root / name, for_training and split == "train")
-        for split, name in by_split(splits, root).items()
-    }
-    for folder in named:
-        if folder.name not in splits and any(pictures_under(folder)):
-            warnings.warn(f"{folder} is left out: its pictures are not in class folders", stacklevel=2)
-    for listing in listings.values():
-        for name, files in listing.items():
-            if for_training and name not in listings.get("train", listing):
-                raise DataError(f"the class {name!r} has no folder in the training split", Path(files[0]).parent)
-    return {split: listing for split, listing in listings.items() if listing}
+    return splits + alike
 
 
-def common_size(listing: Listing) -> tuple[int, int]:
-    """The median height and width, shrunk in proportion if either passes MAX_SIDE."""
-    files = [file for group in listing.values() for file in group]
-    with _pillow_quiet():
-        sizes = [picture_size(file) for file in files[:: -(-len(files) // SURVEYED)]]
-    height, width = (statistics.median_low(side) for side in zip(*sizes))
-    shrink = min(1, MAX_SIDE / max(height, width))
-    return max(1, round(height * shrink)), max(1, round(width * shrink))
+def _classes_in_splits(
+    root: Folder, splits: list[Folder], known: Collection[str], trust_folders: bool
+) -> dict[str, Listing]:
+    by_name = {folder.name: folder for folder in splits}
+    chosen = by_split(list(by_name), root.path)
+    listings: dict[str, Listing] = {}
+    for split in sorted(chosen, key=lambda split: split != "train"):
+        classes = known or listings.get("train", ())
+        folder = _unwrapped(by_name[chosen[split]], classes)
+        listing = _list_classes(folder, classes, not known and split == "train", trust_folders)
+        strangers = [name for name in listing if name not in classes]
+        if len(listing) == 1 and strangers and split_named(strangers[0]) == split:
+            continue  # test/test/1.jpg is an unlabelled split as an archive unpacks it
+        if strangers and not known and "train" in listings:
+            place = Path(listing[strangers[0]][0]).parent
+            raise DataError(f"the class {strangers[0]!r} has no folder in the training split", place)
+        if listing:
+            listings[split] = listing
+    return listings
 
 
-def read_classes(source: Path, listing: Listing, size: tuple[int, int]) -> Part:
-    part = read_pictures(source, [file for files in listing.values() for file in files], size)
-    part.labels = np.repeat(list(listing), [len(files) for files in listing.values()])
-    return part
+def _splits_in_classes(root: Folder) -> dict[str, Listing]:
+    """The layout cat/train, cat/test, dog/train, dog/test. Empty for any other."""
+    listings: dict[str, Listing] = {}
+    for group in root.with_pictures:
+        by_name = {inner.name: inner for inner in group.with_pictures}
+        if "train" not in map(split_named, by_name):
+            return {}
+        for split, name in by_split(list(by_name), group.path).items():
+            listings.setdefault(split, {}).setdefault(class_name(group), []).extend(by_name[name].pictures)
+    return listings
 
 
-def read_pictures(source: Path, files: list[str], size: tuple[int, int]) -> Part:
-    """Decode every picture once, now: a broken one is found before training, and epochs pay for no decoding."""
-    from tqdm import tqdm
-
-    read = partial(read_picture, size=size)
-    cores = os.cpu_count() or 1
-    step = max(cores, rows_per_chunk((*size, 3), np.dtype(np.uint8)))
-
-    def chunks() -> Iterator[np.ndarray]:
-        for start in range(0, len(files), step):
-            run = files[start : start + step]
-            large = os.path.isfile(run[0]) and os.path.getsize(run[0]) > WORTH_THREADS
-            pictures = list(pool.map(read, run) if large else map(read, run))
-            chunk = np.empty((len(run), *size, max(picture.shape[2] for picture in pictures)), np.uint8)
-            for row, picture in enumerate(pictures):
-                chunk[row] = picture
-            progress.update(len(run))
-            yield chunk
-
-    progress = tqdm(total=len(files), desc="Reading pictures", unit="", delay=2, leave=False, disable=None)
-    with _pillow_quiet(), progress, ThreadPoolExecutor(min(cores, 8)) as pool:
-        pixels = collect(chunks(), source)
-    return Part(source, pixels, None, (pixels.shape[3], *size), range=(0, 255), files=files)
+def _unwrapped(folder: Folder, known: Collection[str]) -> Folder:
+    while len(folder.with_pictures) == 1 and is_wrapper(folder.with_pictures[0], known):
+        folder = folder.with_pictures[0]
+    return folder
 
 
-def _list_classes(folder: Path, all_needed: bool) -> Listing:
+def _list_classes(folder: Folder, known: Collection[str], all_needed: bool, trust_folders: bool) -> Listing:
+    if not trust_folders and not all(class_name(group) in known for group in folder.with_pictures):
+        _refuse_two_levels(folder)
     listing: Listing = {}
-    if loose := [entry.name for entry in entries(folder) if os.path.splitext(entry.name)[1].lower() in SUFFIXES]:
-        warnings.warn(f"{folder}: pictures in no class folder, such as {loose[0]}, are left out", stacklevel=2)
-    for group in subfolders(folder):
-        if files := list(pictures_under(group, {os.path.realpath(folder)})):
-            # macOS and Linux spell the same accented name with different characters.
-            listing.setdefault(unicodedata.normalize("NFC", group.name), []).extend(files)
+    for group in folder.folders:
+        if group.pictures:
+            listing.setdefault(class_name(group), []).extend(group.pictures)
         elif all_needed:
-            raise DataError("this class has no pictures; add some or remove the folder", group)
+            raise DataError("this class has no pictures; add some or remove the folder", group.path)
     return listing
 
 
-@contextmanager
-def _pillow_quiet() -> Iterator[None]:
-    """Pillow warns of odd metadata and of pictures that are merely large, neither of which changes what is read."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")
-        yield
+def _refuse_two_levels(folder: Folder) -> None:
+    """In part_1/cat, part_1/dog, part_2/cat, part_2/dog, either level could be the classes."""
+    groups = folder.with_pictures
+    if len(groups) < 2 or any(group.has_own_pictures for group in groups):
+        return
+    inner = [{each.name for each in group.with_pictures} for group in groups]
+    shared = sorted(set.intersection(*inner))
+    if len(shared) >= 2 and 2 * len(shared) > len(set.union(*inner)):
+        raise DataError(
+            f"are the classes {groups[0].name}, {groups[1].name}, ... or {shared[0]}, {shared[1]}, ...? For the outer "
+            f"folders give {BY_FOLDERS}; for the inner ones, merge the outer folders into one",
+            folder.path,
+        )

@@ -11,7 +11,7 @@ import numpy as np
 from autocnn.data import storage
 from autocnn.data.errors import DataError, reading
 from autocnn.data.names import by_split, entries
-from autocnn.data.pixels import Part
+from autocnn.data.part import Part
 
 DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 IDX_NAME = re.compile(r"(?:^|[-._])(?:idx\d?(?:[-._]\w+)?|ubyte)(?:\.gz)?$", re.IGNORECASE)
@@ -41,12 +41,12 @@ def read_idx(path: Path) -> storage.Stored:
 def idx_files(folder: Path) -> dict[str, Path]:
     """A folder's IDX files by a spelling-free name. Of a file and its gzipped twin, the one that is ready to read."""
     found = [Path(entry) for entry in entries(folder) if IDX_NAME.search(entry.name) and entry.is_file()]
-    return {_plain_name(path): path for path in sorted(found, key=lambda path: path.suffix.lower() != ".gz")}
+    return {plain_name(path): path for path in sorted(found, key=lambda path: path.suffix.lower() != ".gz")}
 
 
 def find_idx_pairs(path: Path) -> dict[str, tuple[Path, Path]]:
     """The images and labels of each split in a folder, or of the one split that a file belongs to."""
-    files = idx_files(path) if path.is_dir() else idx_files(path.parent) | {_plain_name(path): path}
+    files = idx_files(path) if path.is_dir() else idx_files(path.parent) | {plain_name(path): path}
     pairs = {}
     for name, file in files.items():
         if not ROLE.search(name) or not (path.is_dir() or file == path):
@@ -67,5 +67,5 @@ def read_idx_pair(images: Path, labels: Path, size: tuple[int, int] | None) -> P
     return Part.from_arrays(images, pixels, values, size)
 
 
-def _plain_name(path: Path) -> str:
+def plain_name(path: Path) -> str:
     return IDX_NAME.sub("", path.name).lower()

@@ -4,16 +4,16 @@ import functools
 import io
 import os
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
+from autocnn.data import deep, tiff
 from autocnn.data.errors import DataError, reading
-from autocnn.data.pixels import usual_range
+from autocnn.data.pixels import BYTE_WHITE, DEEP_WHITE, FLOAT_WHITE, NEARLY_WHITE
 from autocnn.data.storage import MAX_DEFLATE_RATIO
 
 # Pillow knows more, but some of those (PostScript) are programs that it would run.
@@ -23,7 +23,7 @@ SUFFIXES = UNREADABLE | frozenset(
     ".png .apng .jpg .jpeg .jpe .jfif .bmp .gif .tif .tiff .webp .pbm .pgm .ppm .pnm .pfm .avif .jp2 .j2k .ico .tga "  # noqa: SIM905
     ".pcx .qoi .psd".split()
 )
-GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
+GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16B", "I;16L")
 ORIENTATION_TAG = 0x0112
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,24 +34,24 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-SMALL_FILE = 1 << 17
-PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-# By a PNG's bits a value, colour type and interlacing: Pillow's name for its layout.
-PNG_LAYOUTS = {(8, kind, 0): mode for kind, mode in {0: "L", 2: "RGB", 3: "P", 4: "LA", 6: "RGBA"}.items()}
-PNG_LAYOUTS |= {(1, 0, 0): "1"} | {(bits, 3, 0): f"P;{bits}" for bits in (1, 2, 4)}
-PNG_NOTES = (b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"bKGD", b"tIME", b"sBIT", b"IEND")
 
 
-def read_picture(path: str, size: tuple[int, int]) -> np.ndarray:
-    """The upright picture on white, as uint8 of shape (height, width, 1 or 3)."""
-    image = _plain_png(path)
-    if image is None:
-        with _opened(path) as file:
-            pixels = _as_shown(file, *size).tobytes()
-    else:
-        ready = image.size == size[::-1] and image.mode in ("L", "RGB")
-        pixels = (image if ready else _as_shown(image, *size)).tobytes()
-    return np.frombuffer(pixels, np.uint8).reshape(*size, -1)
+class Picture(NamedTuple):
+    pixels: np.ndarray  # (height, width, 1 or 3): bytes, or the file's own values as float32 if it is deep
+    white: int  # the value that its format calls white
+    has_more: bool  # the file has further frames, pages or bands
+
+
+def read_picture(path: str, size: tuple[int, int], keep_levels: bool = True) -> Picture:
+    """The upright picture at this size. Without `keep_levels` it is what the first runs were trained on."""
+    with _opened(path) as image:
+        if keep_levels and (values := _deep_values(image, path)) is not None:
+            pixels = deep.resized(values, size, TURNS.get(_orientation(image)))
+            white = FLOAT_WHITE if image.mode == "F" else DEEP_WHITE
+        else:
+            shown = _as_shown(image, *size, show_white_drawings=keep_levels)
+            pixels, white = np.frombuffer(shown.tobytes(), np.uint8).reshape(*size, -1), BYTE_WHITE
+        return Picture(pixels, white, _has_more(image))
 
 
 def picture_size(path: str) -> tuple[int, int]:
@@ -71,57 +71,56 @@ def is_picture(path: str) -> bool:
         return False
 
 
-def _plain_png(path: str) -> Image.Image | None:
-    """A small PNG that has no metadata of consequence. `Image.open` costs more than its decoding."""
-    if not path.endswith((".png", ".PNG")):
-        return None
-    try:
-        with open(path, "rb", buffering=0) as file:
-            data = file.read(SMALL_FILE)
-        layout, size = PNG_LAYOUTS.get(struct.unpack_from("BBxxB", data, 24)), struct.unpack_from(">II", data, 16)
-        if layout is None or not data.startswith(PNG_START) or not 0 < size[0] * size[1] < 8 * SMALL_FILE:
-            return None
-        start, kind, compressed, palette = 8, b"", [], b""
-        while kind != b"IEND":
-            length, kind = struct.unpack_from(">I4s", data, start)
-            end = start + 8 + length
-            if zlib.crc32(data[start + 4 : end]) != struct.unpack_from(">I", data, end)[0]:
-                raise DataError("the picture is damaged (a checksum is wrong)", path)
-            if kind == b"IDAT":
-                compressed.append(data[start + 8 : end])
-            elif kind == b"PLTE":
-                palette = data[start + 8 : end]
-            elif kind == b"tEXt" and not data.startswith((b"Raw profile", b"exif"), start + 8):
-                pass  # a caption, or the name of the program that wrote the file
-            elif start > 8 and kind not in PNG_NOTES:
-                return None
-            start = end + 4
-        image = Image.frombytes(layout.partition(";")[0], size, b"".join(compressed), "zip", layout)
-        if image.mode == "P":
-            image.putpalette(palette)
-        return image
-    except DataError:
-        raise
-    except (OSError, ValueError, struct.error):  # the general reader says what is wrong
-        return None
-
-
 @contextmanager
 def _opened(path: str) -> Iterator[Image.Image]:
     with reading(path), open(path, "rb") as file:
         try:
             with Image.open(file, formats=_formats()) as image:
                 _check_claim(image, os.fstat(file.fileno()).st_size)
+                if image.format == "TIFF":
+                    tiff.prepare(image)
                 yield image
-        except UnidentifiedImageError:
-            if (suffix := os.path.splitext(path)[1].lower()) in UNREADABLE:
-                raise DataError(f"{suffix} pictures cannot be read; save it as JPEG or PNG", path) from None
-            problem = "not a picture in a format that can be read" if os.path.getsize(path) else "the file is empty"
-            raise DataError(problem, path) from None
-        except Image.DecompressionBombError as error:
-            raise DataError(f"the picture is too large. {error}", path) from None
+        except DataError:
+            raise
         except Exception as error:  # on broken files, Pillow's decoders raise nearly every kind
-            raise DataError(f"the picture is damaged or cut short ({error})", path) from None
+            # Pillow's decoders report a lack of memory as an OSError with one of these texts.
+            if isinstance(error, MemoryError) or str(error).startswith(("out of memory", "decoder error -9")):
+                raise MemoryError(f"{path}: there is not enough memory to decode this picture") from None
+            raise DataError(_cause(error, file, path), path) from None
+
+
+def _cause(error: Exception, file: IO[bytes], path: str) -> str:
+    opened = not isinstance(error, UnidentifiedImageError)
+    suffix = os.path.splitext(path)[1].lower()
+    if isinstance(error, tiff.Unsupported):
+        return str(error)
+    if isinstance(error, Image.DecompressionBombError):
+        return f"the picture is too large. {error}"
+    if not opened and suffix in UNREADABLE:
+        return f"{suffix} pictures cannot be read; save it as JPEG or PNG"
+    if cause := tiff.why_unreadable(file, opened):
+        return cause
+    if not opened:
+        return "not a picture in a format that can be read" if os.path.getsize(path) else "the file is empty"
+    if "not available" in str(error):
+        return f"the installed Pillow lacks a codec for this picture ({error})"
+    return f"the picture is damaged or cut short ({error})"
+
+
+def _deep_values(image: Image.Image, path: str) -> np.ndarray | None:
+    if deep.is_deep_grey(image):
+        return deep.grey_values(image)
+    if deep.is_deep_colour(image):
+        with _opened(path) as twin:
+            return deep.colour_values(image, twin)
+    return None
+
+
+def _has_more(image: Image.Image) -> bool:
+    if image.format == "TIFF":
+        return tiff.has_more(image)
+    # The further frames of a camera's JPEG are previews, and those of a PSD are its layers.
+    return image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False)
 
 
 def _check_claim(image: ImageFile.ImageFile, file_size: int) -> None:
@@ -141,7 +140,7 @@ def _formats() -> list[str]:
 
 
 def _orientation(image: Image.Image) -> int:
-    if image.format in (None, "TIFF"):  # a plain PNG has no orientation, and Pillow turns a TIFF itself
+    if image.format == "TIFF":  # Pillow turns a TIFF itself
         return 1
     try:
         orientation = image.getexif().get(ORIENTATION_TAG)
@@ -150,7 +149,7 @@ def _orientation(image: Image.Image) -> int:
     return orientation if orientation in TURNS else 1
 
 
-def _as_shown(image: Image.Image, height: int, width: int) -> Image.Image:
+def _as_shown(image: Image.Image, height: int, width: int, show_white_drawings: bool) -> Image.Image:
     longest = max(height, width)
     image.draft(None, (2 * longest, 2 * longest))  # a large JPEG decodes straight to a half, a quarter or an eighth
     image.load()
@@ -158,7 +157,9 @@ def _as_shown(image: Image.Image, height: int, width: int) -> Image.Image:
     grey = image.mode in GREY_MODES or (image.mode in ("P", "PA") and _has_grey_palette(image))
     mode = "L" if grey else "RGB"
     if image.mode[0] in "IF":
-        image = _to_eight_bits(image)
+        image = deep.as_first_runs_saw(image)
+    elif image.mode == "La":
+        image = image.convert("LA")
     if image.mode != "CMYK":
         image = _in_mode(image, "RGBA" if image.has_transparency_data else mode)
     # The remaining steps run on the small picture. Resizing weights colours by alpha, so blending can wait.
@@ -167,10 +168,16 @@ def _as_shown(image: Image.Image, height: int, width: int) -> Image.Image:
     if profile and not grey and (transform := _to_srgb(profile, image.mode)):
         image = transform.apply(image)
     if image.mode == "RGBA":
-        page = Image.new("RGB", size, (255, 255, 255))
-        page.paste(image, (0, 0), image)
-        image = page
+        page = _on_page(image, "white")
+        is_hidden = np.asarray(page).min() >= NEARLY_WHITE * BYTE_WHITE and image.getchannel("A").getbbox()
+        image = _on_page(image, "black") if is_hidden and show_white_drawings else page
     return _in_mode(image.transpose(TURNS[orientation]) if orientation in TURNS else image, mode)
+
+
+def _on_page(image: Image.Image, colour: str) -> Image.Image:
+    page = Image.new("RGB", image.size, colour)
+    page.paste(image, (0, 0), image)
+    return page
 
 
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:
@@ -180,20 +187,6 @@ def _in_mode(image: Image.Image, mode: str) -> Image.Image:
 def _has_grey_palette(image: Image.Image) -> bool:
     palette = image.getpalette() or []
     return palette[0::3] == palette[1::3] == palette[2::3]
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    values = np.asarray(image)
-    black, white = 0.0, 65535.0
-    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):  # these have no fixed white
-        finite = values[np.isfinite(values)]
-        low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
-        otherwise = (black, white) if image.mode == "I" and low >= black and high <= white else (low, high)
-        black, white = usual_range(low, high, whole=bool((finite == np.rint(finite)).all())) or otherwise
-    scaled = np.nan_to_num((values.astype(np.float32) - black) * (255 / (white - black)))
-    if "transparency" in image.info:
-        scaled[values == image.info["transparency"]] = 255
-    return Image.fromarray(np.rint(scaled.clip(0, 255)).astype(np.uint8))
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,16 +1,20 @@
 """Data for training, for evaluating a trained model, and for asking it about new pictures."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from autocnn.data.dataset import Dataset, Rows, Splits
-from autocnn.data.errors import DataError, PathLike
+from autocnn.data import labels as labelling
+from autocnn.data.dataset import Dataset, JoinedRows, Splits
+from autocnn.data.errors import DataError, PathLike, all_together
 from autocnn.data.holdout import stratified_split
-from autocnn.data.pixels import Part, Pixels, Range, find_range
+from autocnn.data.part import Part, Range
+from autocnn.data.pixels import Pixels
+from autocnn.data.scale import GIVEN, ORIGINS, Scale, fix_scale, range_for
 from autocnn.data.sources import Options, find_splits, read_unlabelled
-from autocnn.data.storage import MAX_SAMPLE_VALUES
+from autocnn.data.storage import MAX_SAMPLE_VALUES, chunks_of
 
 
 def load(
@@ -22,39 +26,55 @@ def load(
     seed: int = 0,
     pixel_range: Range | None = None,
     label_column: str | int | None = None,
+    labels: PathLike | None = None,
+    class_names: Sequence[str] | None = None,
+    skip_broken: bool = False,
+    like: Mapping[str, Any] | None = None,
 ) -> Splits:
-    """Read a data set: a name, a folder of pictures by class, IDX files, an .npz or a CSV.
+    """Read a data set: a name, a folder of pictures, IDX files, an .npz, a CSV, or an archive of any of those.
 
-    Batches are float32 NCHW in [0, 1], and labels are int64 positions in `classes`. Where there is no test split,
-    `test_fraction` of each class is held out by `seed`. `size` (height, width) and `channels` (1 or 3) override the
-    images' own. `pixel_range` gives the values of black and white in an array or a CSV, and `label_column` a CSV's
-    column of labels by name or position.
+    Batches are float32 NCHW in [0, 1], and labels are int64 positions in `classes`.
+
+    size, channels: (height, width), and 1 or 3, in place of the images' own.
+    test_fraction, seed: where there is no test split, this share of each class is held out.
+    pixel_range: the values of black and white in an array, a CSV or pictures of more than 8 bits.
+    label_column: a CSV's column of labels, by name or position.
+    labels: a table of the pictures' names and labels, or "folders" to say that the folders are the classes.
+    class_names: what the labels 0, 1, ... stand for.
+    skip_broken: go on without the pictures that cannot be read.
+    like: the `preprocessing` of an earlier load, whose scale is used in place of a new one.
     """
     if not 0 <= test_fraction < 1:
         raise DataError(f"test_fraction must be at least 0 and below 1, not {test_fraction}")
     if channels not in (None, 1, 3):
         raise DataError(f"channels must be 1 or 3, not {channels!r}")
-    options = Options(_checked_size(size), _checked_range(pixel_range), label_column)
-    readers = find_splits(name_or_path, options)
-    if len(readers) == 1:  # a lone split is the whole set, whatever its name
-        readers = {"train": readers.popitem()[1]}
-    if "train" not in readers:
-        raise DataError(f"has {' and '.join(readers)} splits but no training split", name_or_path)
-    parts = {split: read() for split, read in readers.items()}
-
-    first = parts["train"]
-    for part in parts.values():
-        if options.size is None and part.shape[1:] != first.shape[1:]:
-            sizes = (*part.shape[1:], *first.shape[1:])
-            raise DataError("its images are {}x{}, but those for training are {}x{}".format(*sizes), part.source)
-    shape = (channels or max(part.shape[0] for part in parts.values()), *(options.size or first.shape[1:]))
-    classes = first.names or _class_names(list(parts.values()))
-    scales = _scales(list(parts.values()), options)
-    sets = {split: _dataset(part, scale, shape, classes) for (split, part), scale in zip(parts.items(), scales)}
+    if isinstance(class_names, str) or len(set(class_names or ())) < len(class_names or ()):
+        raise DataError(f"class_names must be a list of different names, not {class_names!r}")
+    given, earlier = _checked_range(pixel_range), None if like is None else _described(like)[1]
+    options = Options(_checked_size(size), label_column, labels, first_format=bool(earlier and not earlier.origin))
+    with find_splits(name_or_path, options) as readers:
+        if len(readers) == 1:  # a lone split is the whole set, whatever its name
+            readers = {"train": readers.popitem()[1]}
+        if "train" not in readers:
+            raise DataError(f"has {' and '.join(readers)} splits but no training split", name_or_path)
+        parts = {split: read() for split, read in readers.items()}
+        _report_broken(parts.values(), skip_broken)
+        first, shape = parts["train"], _common_shape(parts, options.size, channels)
+        for part in parts.values():
+            part.names = list(map(str, class_names)) if class_names else part.names
+        classes = first.names or labelling.in_order(name for part in parts.values() for name in _distinct(part)[0])
+        _refuse_blank(first, classes)
+        scale = earlier if earlier and not given else fix_scale(first, given)
+        sets = {split: _dataset(part, scale, shape, classes, fixed_it=part is first) for split, part in parts.items()}
+    _count_copies(sets)
     train, test = sets["train"], sets.get("test")
     if test is None and test_fraction:
         train, test = stratified_split(train, test_fraction, seed)
-    preprocessing = {"shape": list(shape), "pixel_range": list(scales[list(parts).index("train")])}
+    preprocessing: dict[str, Any] = {"shape": list(shape), "pixel_range": list(scale.range)}
+    if not options.first_format:
+        preprocessing["range_from"] = scale.origin
+    if class_names:
+        preprocessing["numbered_labels"] = True
     return Splits(train, sets.get("validation"), test or None, classes, preprocessing)
 
 
@@ -65,51 +85,78 @@ def load_for_evaluation(
     *,
     pixel_range: Range | None = None,
     label_column: str | int | None = None,
+    labels: PathLike | None = None,
+    skip_broken: bool = False,
 ) -> Dataset:
     """The test split (else the validation split, else everything), as the model with these classes saw its data."""
-    options = _trained_options(preprocessing, pixel_range, label_column)
-    readers = find_splits(name_or_path, options)
-    part = next(readers[split] for split in ("test", "validation", "train", "all") if split in readers)()
-    return _dataset(part, _scales([part], options)[0], tuple(preprocessing["shape"]), list(classes))
+    shape, trained = _described(preprocessing)
+    options = Options((shape[1], shape[2]), label_column, labels, classes, first_format=not trained.origin)
+    with find_splits(name_or_path, options) as readers:
+        part = next(readers[split] for split in ("test", "validation", "train", "all") if split in readers)()
+        _report_broken([part], skip_broken)
+        found = _distinct(part)[0]
+        if preprocessing.get("numbered_labels") and all(map(str.isdecimal, found)):
+            part.names = list(classes)
+        elif options.first_format and part.lines is not None:  # such a model knows the label 007 as 7
+            part.labels = np.array([labelling.as_first_runs_saw(str(name)) for name in np.asarray(part.labels)])
+        return _dataset(part, _unless_given(trained, pixel_range), shape, list(classes))
 
 
-def load_for_prediction(paths: PathLike | Iterable[PathLike], preprocessing: Mapping[str, Any]) -> Dataset:
+def load_for_prediction(
+    paths: PathLike | Iterable[PathLike],
+    preprocessing: Mapping[str, Any],
+    *,
+    pixel_range: Range | None = None,
+    skip_broken: bool = False,
+) -> Dataset:
     """Pictures, folders of them or CSVs of pixels, without labels, as the model saw its data. See `files` for names."""
-    options = _trained_options(preprocessing)
-    parts = read_unlabelled(
-        [paths] if not isinstance(paths, Iterable) or isinstance(paths, str) else list(paths), options
-    )
-    pixels = [Pixels(part, _scales([part], options)[0], tuple(preprocessing["shape"])) for part in parts]
-    return Dataset(_Joined(pixels), files=[file for part in parts for file in part.files or ()])
+    shape, trained = _described(preprocessing)
+    listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    parts = read_unlabelled(listed, (shape[1], shape[2]), keep_levels=bool(trained.origin))
+    _report_broken(parts, skip_broken)
+    pixels = [Pixels(part, range_for(part, _unless_given(trained, pixel_range)), shape) for part in parts]
+    return Dataset(JoinedRows(pixels), files=[file for part in parts for file in part.files or ()])
 
 
-class _Joined(Rows):
-    """Several runs of samples, one after another."""
-
-    def __init__(self, runs: Sequence[Rows]) -> None:
-        self.runs, self.starts = runs, np.cumsum([0] + [run.shape[0] for run in runs])
-        self.shape = (int(self.starts[-1]), *runs[0].shape[1:])
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        rows = np.where(rows < 0, rows + self.shape[0], rows)
-        if ((rows < 0) | (rows >= self.shape[0])).any():
-            raise IndexError(f"an index is out of bounds for {self.shape[0]} samples")
-        owners = np.searchsorted(self.starts, rows, side="right") - 1
-        batch = np.empty((len(rows), *self.shape[1:]), np.float32)
-        for owner in np.unique(owners):
-            batch[owners == owner] = self.runs[owner][rows[owners == owner] - self.starts[owner]]
-        return batch
+def _report_broken(parts: Iterable[Part], skip: bool) -> None:
+    broken = [error for part in parts for error in part.broken]
+    if broken and not skip:
+        raise all_together(broken, "to go on without broken files, give --skip-broken (skip_broken=True in Python)")
+    for error in broken:
+        warnings.warn(f"{error}; it is left out", stacklevel=3)
 
 
-def _scales(parts: list[Part], options: Options) -> list[Range]:
-    """The values of black and white in each part. Parts whose format leaves them open share one answer."""
-    if options.pixel_range and parts[0].files:  # else training would see them otherwise than prediction does
-        raise DataError("a pixel range is for arrays and CSVs; picture files state their own", parts[0].source)
-    if options.pixel_range:
-        return [options.pixel_range] * len(parts)
-    unknown = [part for part in parts if part.range is None]
-    shared = find_range(unknown, options.trained_range) if unknown else (0, 255)
-    return [part.range or shared for part in parts]
+def _common_shape(parts: dict[str, Part], size: tuple[int, int] | None, channels: int | None) -> tuple[int, ...]:
+    first = parts["train"]
+    for part in parts.values():
+        if size is None and part.shape[1:] != first.shape[1:]:
+            sizes = (*part.shape[1:], *first.shape[1:])
+            raise DataError("its images are {}x{}, but those for training are {}x{}".format(*sizes), part.source)
+    return (channels or max(part.shape[0] for part in parts.values()), *(size or first.shape[1:]))
+
+
+def _refuse_blank(train: Part, classes: list[str]) -> None:
+    if train.files and len(classes) > 1:
+        level = train.pixels[np.array([0])].flat[0]
+        if all((chunk == level).all() for chunk in chunks_of(train.pixels)):
+            raise DataError(f"every picture is blank: all their pixels have the value {level:g}", train.source)
+
+
+def _count_copies(sets: dict[str, Dataset]) -> None:
+    """The splits are the user's, so they stay as they are. But a score on copies of training samples is too good."""
+    trained = sets["train"].digests() if len(sets) > 1 else None
+    for split, data in sets.items():
+        if (
+            trained is not None
+            and split != "train"
+            and (copies := np.flatnonzero(np.isin(data.digests(), trained))).size
+        ):
+            example = data.files[copies[0]] if data.files else f"sample {copies[0]}"
+            warnings.warn(
+                f"{len(copies):,} of the {len(data):,} {split} samples are copies of training samples, "
+                f"such as {example}; they make the {split} accuracy too high",
+                stacklevel=3,
+            )
 
 
 def _distinct(part: Part) -> tuple[list[str], np.ndarray]:
@@ -118,38 +165,37 @@ def _distinct(part: Part) -> tuple[list[str], np.ndarray]:
     return [str(value) for value in values], positions
 
 
-def _is_number(name: str) -> bool:
-    return name.removeprefix("-").isdecimal()
-
-
-def _class_names(parts: list[Part]) -> list[str]:
-    names = sorted({name for part in parts for name in _distinct(part)[0]})
-    return sorted(names, key=int) if all(map(_is_number, names)) else names
-
-
-def _dataset(part: Part, scale: Range, shape: tuple[int, ...], classes: list[str]) -> Dataset:
+def _dataset(part: Part, scale: Scale, shape: tuple[int, ...], classes: list[str], fixed_it: bool = False) -> Dataset:
+    """`fixed_it` says that the scale comes from this very part."""
     found, positions = _distinct(part)
     ids = {name: position for position, name in enumerate(classes)}
     if part.names and set(part.names) <= set(ids):
-        found = [part.names[int(number)] for number in found]
-    elif part.files is None and not any(map(_is_number, classes)):  # bare numbers can only be the classes' ids
+        found = labelling.named(found, part.names, part.source)
+    elif part.files is None and not any(map(labelling.is_number, classes)):  # bare numbers can only be the ids
         ids |= {str(position): position for position in range(len(classes))}
     if unknown := [name for name in found if name not in ids]:
-        known = ", ".join(classes[:20]) + ", ..." * (len(classes) > 20)
+        known = ", ".join(classes[:20]) + (", ..." if len(classes) > 20 else "")
         raise DataError(f"the class {unknown[0]!r} is not one that the model knows ({known})", part.source)
     labels = np.array([ids[name] for name in found], np.int64)[positions]
-    return Dataset(Pixels(part, scale, shape), labels, classes, part.files)
+    black_and_white = range_for(part, Scale(scale.range, GIVEN) if fixed_it else scale)
+    return Dataset(Pixels(part, black_and_white, shape), labels, classes, part.files)
 
 
-def _trained_options(
-    preprocessing: Mapping[str, Any], pixel_range: Range | None = None, label_column: str | int | None = None
-) -> Options:
+def _described(preprocessing: Mapping[str, Any]) -> tuple[tuple[int, ...], Scale]:
+    """The shape and the scale of a trained model's inputs."""
     try:
-        _, height, width = preprocessing["shape"]
-        size, scale = _checked_size((height, width)), _checked_range(preprocessing["pixel_range"])
+        channels, height, width = preprocessing["shape"]
+        size, trained = _checked_size((height, width)), _checked_range(preprocessing["pixel_range"])
+        if size and trained and preprocessing.get("range_from") in (None, *ORIGINS):
+            return (channels, *size), Scale(trained, preprocessing.get("range_from"))
     except (KeyError, TypeError, ValueError):
-        raise DataError(f"{preprocessing!r} is not a preprocessing description from autocnn.data.load") from None
-    return Options(size, _checked_range(pixel_range), label_column, scale)
+        pass
+    raise DataError(f"{preprocessing!r} is not a preprocessing description from autocnn.data.load")
+
+
+def _unless_given(trained: Scale, pixel_range: Range | None) -> Scale:
+    given = _checked_range(pixel_range)
+    return Scale(given, GIVEN) if given else trained
 
 
 def _checked_size(size: Any) -> tuple[int, int] | None:

@@ -2,16 +2,15 @@
 
 import os
 import re
-from pathlib import Path
 
 from autocnn.data.errors import DataError, PathLike, reading
 
 SPLIT_WORDS = {
     "train": {"train", "training", "trainset"},
-    "validation": {"val", "valid", "validation"},
+    "validation": {"val", "valid", "validation", "validate", "valset", "dev", "devset"},
     "test": {"test", "testing", "testset", "t10k"},
 }
-CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "lost+found"}
 RUN_DESCRIPTION, RUN_WEIGHTS, RUN_LOCK = "run.json", "model.safetensors", ".autocnn.lock"
 
 
@@ -24,12 +23,21 @@ def split_named(name: str) -> str | None:
     return next((split for split, spellings in SPLIT_WORDS.items() if spellings & words(name)), None)
 
 
+def is_submission(name: str) -> bool:
+    """Whether a table holds answers to hand in to a competition. It looks like a table of labels, but is none."""
+    return bool(words(name) & {"submission", "submissions", "predictions"})
+
+
 def by_split(names: list[str], source: PathLike) -> dict[str, str]:
-    """Which of `names` holds each split. A single name that speaks of none is the whole set, "all"."""
+    """Which of `names` holds each split. One that speaks of none is for training, or is "all" if it is alone.
+
+    Beside a name that says "train", such names are left out of the answer, and the caller must report them.
+    """
+    splits = [split_named(name) for name in names]
+    unnamed = None if "train" in splits else "train" if any(splits) else "all"
     found: dict[str, str] = {}
-    has_splits = any(map(split_named, names))
-    for name in names:
-        split = split_named(name) if has_splits else "all"
+    for name, named in zip(names, splits):
+        split = named or unnamed
         if split in found:
             raise DataError(f"cannot tell whether to use {found[split]} or {name}; keep only one here", source)
         if split is not None:
@@ -59,7 +67,3 @@ def _holds_runs(entry: os.DirEntry[str]) -> bool:
     with os.scandir(entry) as inside:
         verdicts = (_holds_runs(inner) for inner in inside if inner.name[0] != ".")
         return next(verdicts, False) and all(verdicts)
-
-
-def subfolders(folder: PathLike) -> list[Path]:
-    return [Path(entry) for entry in entries(folder) if entry.is_dir()]

@@ -1,6 +1,7 @@
 """NumPy archives of images and labels, as Keras writes them: x_train, y_train, x_test, y_test."""
 
 import tokenize
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from numpy.lib import format as npy
 from autocnn.data import storage
 from autocnn.data.errors import DataError, reading
 from autocnn.data.names import by_split, words
-from autocnn.data.pixels import Part
+from autocnn.data.part import Part
 
 IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data", "pixels", "inputs", "features"}
 LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
@@ -29,13 +30,19 @@ def find_npz_pairs(path: Path) -> dict[str, tuple[str, str]]:
     label_keys = [key for key in keys if words(key) & LABEL_WORDS and not words(key) & NAME_WORDS]
     image_keys = [key for key in keys if words(key) & IMAGE_WORDS and not words(key) & (LABEL_WORDS | NAME_WORDS)]
     images, labels = by_split(image_keys, path), by_split(label_keys, path)
-    if not images or images.keys() != labels.keys():
+    if "all" in labels and "train" in images:  # x and y beside an x_test that has no labels
+        labels = {"train": labels["all"]}
+    if not labels or not labels.keys() <= images.keys() or ("train" in images and "train" not in labels):
         raise DataError(
             "needs arrays x and y, or x_train and y_train (and perhaps x_test and y_test), "
             f"but holds {', '.join(keys[:20]) or 'no arrays'}",
             path,
         )
-    return {split: (images[split], labels[split]) for split in images}
+    pairs = {split: (images[split], labels[split]) for split in labels}
+    used = [key for pair in pairs.values() for key in pair]
+    if unused := [key for key in keys if key not in used and not words(key) & NAME_WORDS]:
+        warnings.warn(f"{path}: {', '.join(unused)} left out: the data is in {', '.join(used)}", stacklevel=2)
+    return pairs
 
 
 def read_npz_pair(path: Path, images: str, labels: str, size: tuple[int, int] | None) -> Part:

@@ -5,10 +5,11 @@ import math
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -151,9 +152,17 @@ class _Spool:
         return DiskRows(self.file, shape, self.dtype, self.source)
 
 
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    return _in_cache(partial(tempfile.TemporaryDirectory, ignore_cleanup_errors=True))
+
+
 def _scratch_file() -> IO[bytes]:
+    return _in_cache(tempfile.TemporaryFile)
+
+
+def _in_cache(make: Callable[..., Any]) -> Any:
     # The cache comes first because the system's temporary folder is often memory. It may be read-only.
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryFile(dir=cache_folder())
-    return tempfile.TemporaryFile()
+        return make(dir=cache_folder())
+    return make()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autocnn.data import DataError, csv_rows, load, load_for_evaluation, load_for_prediction
+from autocnn.data import DataError, csv_text, load, load_for_evaluation, load_for_prediction
 
 PIXELS = [f"pixel{n}" for n in range(16)]
 HEADER = ["label", *PIXELS]
@@ -196,6 +196,6 @@ def test_a_large_gzipped_file_whose_fractions_come_late(saved, rows, images, lit
 
 
 def test_an_endless_line_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(csv_rows, "MAX_LINE", 100)
+    monkeypatch.setattr(csv_text, "MAX_LINE", 100)
     with pytest.raises(DataError, match="line 1: .*limit of 100"):
         load(saved("1," * 500))

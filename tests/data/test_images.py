@@ -4,9 +4,9 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import Image, ImageCms, ImageOps
 
-from autocnn.data import DataError, images, load, load_for_evaluation, load_for_prediction
+from autocnn.data import DataError, load, load_for_evaluation, load_for_prediction
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), dtype=np.uint8)
 GREY = RGB[..., 0]
@@ -89,17 +89,6 @@ def test_a_colour_profile_is_applied_and_a_broken_one_ignored(put):
     swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
     assert np.abs(seen(put("a.png", RGB, icc_profile=swapped)) - RGB[..., ::-1]).max() <= 1
     assert np.array_equal(seen(put("a.png", RGB, icc_profile=b"nonsense")), RGB)
-
-
-@pytest.mark.parametrize("mode", ["1", "L", "RGB", 2, 4, 16, 256, "LA", "RGBA"])
-@pytest.mark.parametrize("shape", [(3, 6, 8), (3, 4, 3)])
-def test_the_quick_png_reader_agrees_with_the_general_one(put, mode, shape):
-    picture, note = Image.fromarray(np.dstack([RGB, GREY])), PngImagePlugin.PngInfo()
-    picture = picture.convert(mode) if isinstance(mode, str) else picture.convert("RGB").quantize(mode)
-    note.add_text("Software", "a paint program")
-    quick, general = (put(name, picture, format="PNG", pnginfo=note, dpi=(72, 72)) for name in ("a.png", "a"))
-    assert images._plain_png(str(quick)) and not images._plain_png(str(general))
-    assert np.array_equal(seen(quick, shape), seen(general, shape))
 
 
 def test_colour_late_among_grey_is_kept(put, tmp_path, little_memory):
