@@ -1,6 +1,7 @@
 """Train, inspect and deploy convolutional networks. `autocnn train` alone runs a demonstration on built-in digits."""
 
 import argparse
+import io
 import os
 import sys
 import traceback
@@ -27,6 +28,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a user's mistake, which gets one plain message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode every name of a class or a file
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="autocnn", description=__doc__)
     parser.add_argument("--version", action="version", version=f"autocnn {__version__}")

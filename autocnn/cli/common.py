@@ -22,7 +22,7 @@ from ..models import DEFAULT, RECIPES
 from ..nn import Module
 from ..training import load
 from ..training.criterion import Criterion
-from . import folder
+from . import folder, replacing
 
 MODEL_HELP = f"one of {', '.join(RECIPES)}, or FILE.py:NAME for your own Module, its class or a function that makes it"
 OWN_MODEL_HELP = "the FILE.py:NAME that the run was trained with, if it is your own: a run never runs code by itself"
@@ -75,6 +75,7 @@ def load_subject(target: str | None, model: str | None = None, shape: Shape | No
 
 def load_run(path: Path, own_model: str | None) -> tuple[Module, dict[str, Any]]:
     """A run's model with its weights, in eval mode, and its description."""
+    path = replacing.current(path)
     description = folder.read_description(path)
     name = model_of(path, description, own_model)
     weights = load(path / folder.WEIGHTS)

@@ -45,7 +45,7 @@ def _with_data(subject: Subject, args: argparse.Namespace) -> Subject:
     own = str(run.get("data")) if run else ""
     if run and source is None and (own == "digits" or os.path.exists(own)):  # a download is never started unasked
         source = own
-        options = {name: run["settings"].get(name) for name in ("pixel_range", "label_column")} | options
+        options = settings.stored_reading_options(run) | options
     if source is None:
         print("The batch is random pixels; --data gives it real ones.", file=sys.stderr)
         return subject

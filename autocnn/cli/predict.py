@@ -7,8 +7,9 @@ import argparse
 from pathlib import Path
 
 from ..data import load_for_prediction
+from . import settings
 from .common import OWN_MODEL_HELP, load_run, one_line, print_json
-from .scores import probabilities
+from .scores import CHOSEN, probabilities
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,14 +17,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="pictures, folders of them, or CSVs of pixels")
     parser.add_argument("--model", metavar="FILE.py:NAME", help=OWN_MODEL_HELP)
     parser.add_argument("--json", action="store_true", help="print the predictions as one JSON object")
+    settings.add_pixel_arguments(parser.add_argument)
 
 
 def run(args: argparse.Namespace) -> None:
     model, description = load_run(args.run, args.model)
-    data = load_for_prediction(args.files, description["preprocessing"])
+    data = load_for_prediction(args.files, description["preprocessing"], **settings.reading_options(vars(args)))
+    chosen, likelihoods = probabilities(model, data, description)
     predictions = [
-        {"file": file, "label": description["classes"][label], "probability": float(row[label])}
-        for file, label, row in zip(data.files or (), *probabilities(model, data, description), strict=True)
+        {"file": file, "label": description["classes"][label], "probability": probability}
+        for file, label, probability in zip(data.files or (), chosen, likelihoods[:, CHOSEN].tolist(), strict=True)
     ]
     if args.json:
         print_json({"predictions": predictions})

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data import Dataset
 from ..kernels.types import Array
+from .scores import CHOSEN, TRUE
 
 MOST_CLASSES, MOST_MISTAKES = 30, 24
 _HEAD = """<!doctype html>
@@ -31,7 +32,7 @@ figure img { width: 128px; height: 128px; object-fit: contain; image-rendering: 
 def page(
     title: str, summary: str, curves: bytes, settings: Mapping[str, Any], judged: tuple[Dataset, Array, Array]
 ) -> bytes:
-    """`judged` is a data set with the classes chosen for it and their probabilities."""
+    """`judged` is a data set with the classes chosen for it and the probabilities that `scores` keeps."""
     data, chosen, probabilities = judged
     classes = [escape(name) for name in data.classes or ()]
     used = [(name.replace("_", " "), escape(str(value))) for name, value in settings.items() if value is not None]
@@ -83,7 +84,7 @@ def _mistakes(data: Dataset, chosen: Array, probabilities: Array, classes: list[
     wrong = np.flatnonzero(chosen != data.labels)
     if not len(wrong):
         return "<p>There are none.</p>"
-    worst = wrong[np.argsort(probabilities[wrong, data.labels[wrong]], kind="stable")[:MOST_MISTAKES]]
+    worst = wrong[np.argsort(probabilities[wrong, TRUE], kind="stable")[:MOST_MISTAKES]]
     files, figures = data.files, []
     for row, x, label in zip(worst, *data.batch(worst)):
         pixels = x.transpose(1, 2, 0) if len(x) == 3 else x.mean(axis=0)
@@ -92,7 +93,7 @@ def _mistakes(data: Dataset, chosen: Array, probabilities: Array, classes: list[
         picture.save(png := BytesIO(), "png")
         verdict = f"<b>{classes[label]}</b> taken for <b>{classes[chosen[row]]}</b>"
         source = escape(files[row]) if files else f"sample {row}"
-        caption = f"{verdict} ({probabilities[row, chosen[row]]:.0%})<br><small>{source}</small>"
+        caption = f"{verdict} ({probabilities[row, CHOSEN]:.0%})<br><small>{source}</small>"
         figures.append(f"<figure>{_image(png.getvalue(), classes[label])}<figcaption>{caption}</figcaption></figure>")
     return (
         f"<p>{len(worst)} of {len(wrong):,}, starting with the one whose true class seemed least likely.</p>"

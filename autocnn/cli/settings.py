@@ -2,12 +2,15 @@
 
 import argparse
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from .. import optim
+from ..data.sources import FOLDERS
 from ..models import DEFAULT, RECIPES
 from ..nn import Module
 from ..training.criterion import BUILT_IN
@@ -27,7 +30,9 @@ OPTIMIZERS: dict[str, tuple[Any, Settings]] = {
     "lbfgs": (optim.LBFGS, _SEARCH),
 }
 LOSSES = ("cross_entropy", "binary_cross_entropy_with_logits", "mse_loss", "sum_squared_error")
-READING = ("size", "channels", "test_fraction", "pixel_range", "label_column")  # passed on to `data.load`
+ADDED_LATER = dict.fromkeys(("labels", "class_names", "skip_broken"))  # the first runs do not store these
+READING = ("size", "channels", "test_fraction", "pixel_range", "label_column", *ADDED_LATER)  # for `data.load`
+READING_AGAIN = ("pixel_range", "label_column", "labels", "skip_broken")  # for `data.load_for_evaluation`
 UNSET = {"seed": 0, "restarts": 1} | dict.fromkeys(("patience", "validation", "clip", "sampling", *READING))
 NAMES = (*UNSET, *(name for name in asdict(RECIPES[DEFAULT]) if name not in ("build", "min_steps")))
 
@@ -79,8 +84,35 @@ def add_reading_arguments(parser: argparse.ArgumentParser, training: bool) -> No
         add("--channels", type=int, choices=(1, 3), help="make the pictures grey or colour")
         about = "the share to hold out of data that has no test split (default: 0.2)"
         add("--test-fraction", type=number(float, 0, 1), metavar="X", help=about)
-    add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="the scale of a CSV's or array's values")
+        about = "what the labels 0, 1, ... stand for: names joined by commas, or a file with one on each line"
+        add("--class-names", type=_class_names, metavar="NAMES", help=about)
+    about = f"a table of the pictures' names and labels (default: one beside them), or '{FOLDERS}' to use no table"
+    add("--labels", type=_labels, metavar="FILE.csv", help=about)
     add("--label-column", type=_column, metavar="NAME", help="a CSV's column of labels, by name or by position from 0")
+    add_pixel_arguments(add)
+
+
+def add_pixel_arguments(add: Callable[..., Any]) -> None:
+    about = "the scale of a CSV, an array, or pictures of more than 8 bits"
+    add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help=about)
+    add("--skip-broken", action="store_true", default=None, help="go on without the pictures that cannot be read")
+
+
+def _labels(text: str) -> str:
+    """An absolute path, so that the run can be resumed from any folder."""
+    return text if text == FOLDERS else os.path.abspath(os.path.expanduser(text))
+
+
+def _class_names(text: str) -> list[str]:
+    try:
+        names = text.split(",") if "," in text else Path(text).expanduser().read_text("utf-8-sig").strip().splitlines()
+    except (OSError, UnicodeError) as error:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither names joined by commas nor a UTF-8 file ({error})"
+        ) from None
+    if not names or not all(map(str.strip, names)):
+        raise argparse.ArgumentTypeError(f"{text!r} has an empty name")
+    return [name.strip() for name in names]
 
 
 def _size(text: str) -> list[int]:
@@ -97,6 +129,11 @@ def given(args: argparse.Namespace) -> Settings:
 
 def reading_options(settings: Mapping[str, Any]) -> Settings:
     return {name: settings[name] for name in READING if settings.get(name) is not None}
+
+
+def stored_reading_options(description: Mapping[str, Any]) -> Settings:
+    """The options with which a run's own data is read again."""
+    return reading_options({name: description["settings"].get(name) for name in READING_AGAIN})
 
 
 def complete(model: str, asked: Settings, samples: int) -> Settings:

@@ -14,37 +14,43 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import data as datasets
-from ..autograd import Tensor
-from ..autograd.random import generator, manual_seed
+from ..autograd.random import manual_seed
 from ..autograd.tensor import check_device
 from ..data import Augment, Dataset
 from ..kernels.threads import set_num_threads
 from ..models import DEFAULT
-from ..nn import Module
 from ..training import Checkpoint, fit, load, save
 from ..training.criterion import Criterion
-from ..training.evaluation import in_mode
 from ..training.fit import split_off_validation
 from ..training.statistics import SETTLING_STEPS, measure_statistics, running_norms
 from ..training.world import World, launched_ranks, mpi_world
-from . import folder, settings
+from . import folder, replacing, settings
 from .common import MODEL_HELP, build, find_maker, load_weights, model_of, print_json
 from .outcome import finish
+from .trial import refuse_probabilities, try_out
+
+
+class _Folders(NamedTuple):
+    run: Path  # as the user knows it
+    origin: Path  # has the checkpoint to resume from
+    target: Path  # gets the new files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    about = f"a folder of pictures by class, IDX files, an .npz, a CSV, or one of {', '.join(datasets.NAMES)}"
+    about = (
+        f"a folder of pictures, IDX files, an .npz, a CSV, an archive of those, or one of {', '.join(datasets.NAMES)}"
+    )
     add("data", metavar="DATA", nargs="?", help=f"{about} (default: digits)")
     add("--model", metavar="NAME", help=f"{MODEL_HELP} (default: {DEFAULT}, which fits itself to the data)")
     add("--weights", metavar="FILE", help="start from a run's weights, or a safetensors file such as PyTorch saves")
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
     existing = parser.add_mutually_exclusive_group().add_argument
     existing("--resume", action="store_true", help="continue the run exactly, with the settings that it stores")
-    existing("--overwrite", action="store_true", help="replace the run that --out holds")
+    existing("--overwrite", action="store_true", help="replace the run that --out holds, once the new one has finished")
     add("--json", action="store_true", help="print the results as one JSON object")
     add("--quiet", action="store_true", help="show no progress")
     settings.add_training_arguments(parser)
@@ -74,17 +80,30 @@ def run(args: argparse.Namespace) -> None:
             print(text, file=sys.stderr, flush=True)
 
     with ExitStack() as held:
-        path = stored = None
+        path = places = stored = None
         if world.rank == 0:
             path = args.out or folder.default_folder(args.data or "digits", args.resume)
             made = [new for new in (path, *path.parents) if not new.exists()] if args.out else [path, path.parent]
             folder.refuse_among_data(path, args.data or "digits")
             held.enter_context(folder.claimed(path, args.resume or args.overwrite, made))
-            stored = _stored_description(path) if args.resume else None
-        path, stored = world.broadcast((path, stored))
-        if args.resume:
+            places = replacing.places(path, args.resume)
+            stored = _stored_description(places[0]) if args.resume else None
+        path, (origin, target), stored = world.broadcast((path, places, stored))
+        if args.resume and origin != path:
+            say(f"resuming the unfinished replacement of {path}; to drop it, remove {origin}")
+        elif args.resume:
             say(f"resuming {path}" if stored else f"{path} holds no run yet, so this starts one")
-        results, verdict = _train(args, path, stored, world, say)
+        replaces = target != path and world.rank == 0
+        try:
+            results, verdict = _train(args, _Folders(path, origin, target), stored, world, say)
+        except FloatingPointError as error:
+            if not replaces:
+                raise
+            replacing.discard(path)
+            cause = str(error).partition(" The model is back")[0]
+            raise FloatingPointError(f"{cause} The run in {path} stays as it was") from error
+        if replaces:
+            replacing.install(path)
     if world.rank == 0 and args.json:
         print_json(results | {"seconds": perf_counter() - began, "run": str(path)})
     elif world.rank == 0:
@@ -101,14 +120,15 @@ def _stored_description(path: Path) -> dict[str, Any] | None:
 
 
 def _train(
-    args: argparse.Namespace, path: Path, stored: dict[str, Any] | None, world: World, say: Callable[[str], None]
+    args: argparse.Namespace, folders: _Folders, stored: dict[str, Any] | None, world: World, say: Callable[[str], None]
 ) -> tuple[dict[str, Any], str]:
+    path = folders.run
     name = model_of(path, stored, args.model) if stored else args.model or DEFAULT
     chosen = _continued(path, stored["settings"], settings.given(args)) if stored else settings.given(args)
     manual_seed(chosen.get("seed", 0))  # a user's file may draw weights as it is run
     make = find_maker(name)
     source = args.data or (stored["data"] if stored else "digits")
-    splits = datasets.load(source, **settings.reading_options(chosen))
+    splits = datasets.load(source, **settings.reading_options(chosen), like=stored["preprocessing"] if stored else None)
     if len(splits.classes) < 2:
         raise ValueError(f"{source}: a classifier needs two classes or more, and there is only {splits.classes[0]!r}")
     if stored and (stored["classes"], stored["preprocessing"]) != (splits.classes, splits.preprocessing):
@@ -122,15 +142,19 @@ def _train(
     if args.weights and chosen["restarts"] > 1:
         raise ValueError("--restarts draws new weights for each start, so it cannot go with --weights")
 
-    weights = args.weights or (stored and not (path / folder.CHECKPOINT).exists() and stored.get("weights"))
-    start = load(Path(weights, folder.WEIGHTS) if os.path.isdir(weights) else weights) if weights else None
+    weights = args.weights or (stored and not (folders.origin / folder.CHECKPOINT).exists() and stored.get("weights"))
+    start = None
+    if weights:
+        start = load(replacing.current(Path(weights)) / folder.WEIGHTS if os.path.isdir(weights) else weights)
     arguments = stored["arguments"] if stored else _model_arguments(name, train, chosen, start)
     model = build(make, name, arguments)
     if weights:
         load_weights(model, start, Path(weights))
     loss = settings.make_loss(chosen)
     criterion = Criterion(loss, train.labels)
-    _try_out(model, name, train, criterion, chosen["batch_size"])
+    output = try_out(model, name, train, criterion, chosen["batch_size"])
+    if not stored:
+        refuse_probabilities(output, name, chosen["loss"])
     description = {
         "model": name,
         "arguments": arguments,
@@ -146,12 +170,11 @@ def _train(
         layer.momentum = 1.0  # the whole set's statistics need no averaging
     optimizer = settings.make_optimizer(chosen, model)
     scheduler = settings.make_scheduler(chosen, optimizer, len(train))
-    checkpoint = _RunCheckpoint(path, args.checkpoint_seconds, description, bool(stored), scheduler)
+    checkpoint = _RunCheckpoint(folders, args.checkpoint_seconds, description, bool(stored), scheduler)
     say(
         f"{name} ({sum(p.size for p in model.parameters()):,} parameters) on {len(train):,} pictures of "
         f"{'x'.join(map(str, train.shape))} in {len(splits.classes):,} classes, with {chosen['optimizer']}"
-        + f" on {world.size} ranks"
-        * (world.size > 1)
+        + (f" on {world.size} ranks" if world.size > 1 else "")
     )
     try:
         history = fit(
@@ -185,11 +208,12 @@ def _train(
     if history.best_epoch * settings.steps_per_epoch(chosen, len(train)) < SETTLING_STEPS:
         measure_statistics(model, train, chosen["batch_size"] or len(train))
     parts = {"training": train, "validation": validation, "test": splits.test}
-    return finish(path, model, description, parts, history, criterion)
+    return finish(folders.target, model, description, parts, history, criterion)
 
 
 def _continued(path: Path, stored: settings.Settings, asked: settings.Settings) -> settings.Settings:
     """The stored settings. Only the epochs may change, and only upwards."""
+    stored = settings.ADDED_LATER | stored
     if missing := [name for name in settings.NAMES if name not in stored]:
         raise ValueError(f"{path / folder.DESCRIPTION}: damaged (its settings lack {missing[0]!r})")
     for name, value in asked.items():
@@ -211,33 +235,14 @@ def _model_arguments(name: str, train: Dataset, chosen: settings.Settings, start
     return arguments
 
 
-def _try_out(model: Module, name: str, train: Dataset, criterion: Criterion, batch_size: int) -> None:
-    """Run a few samples, so that a model that does not suit the data is refused before anything is written."""
-    weights, random_state = model.state_dict(), generator().bit_generator.state
-    classes = len(train.classes or ())
-    for training, count in (False, 2), (True, min(3, batch_size or 3)):
-        x, y = map(Tensor, train.batch([0, -1, 0][:count]))
-        with in_mode(model, training):
-            output = model(x)
-        if not isinstance(output, Tensor):
-            raise ValueError(f"{name} must return one Tensor, not {type(output).__name__}")
-        if output.shape not in ([(count, 2), (count, 1), (count,)] if classes == 2 else [(count, classes)]):
-            raise ValueError(
-                f"{name} gives outputs of shape {output.shape} for a batch of {count}, but there are {classes} classes"
-            )
-        criterion(output, y)
-    if not output.requires_grad:
-        raise ValueError(f"{name} has nothing to train: its output depends on no parameter that requires a gradient")
-    model.load_state_dict(weights)
-    generator().bit_generator.state = random_state
-
-
 class _RunCheckpoint(Checkpoint):
-    """Keeps the weights beside the checkpoint. An old run in the folder is untouched until the first save."""
+    """Keeps the description and the weights beside the checkpoint. Nothing is written before the first save."""
 
-    def __init__(self, run: Path, seconds: float, description: dict[str, Any], resuming: bool, scheduler: Any) -> None:
-        super().__init__(run / folder.CHECKPOINT, seconds)
-        self._run, self._description, self._resuming, self._scheduler = run, description, resuming, scheduler
+    def __init__(
+        self, folders: _Folders, seconds: float, description: dict[str, Any], resuming: bool, scheduler: Any
+    ) -> None:
+        super().__init__(folders.origin / folder.CHECKPOINT, seconds)
+        self._run, self._description, self._resuming, self._scheduler = folders.target, description, resuming, scheduler
         self.written = False
 
     def claimed(self) -> AbstractContextManager[Any]:
@@ -255,6 +260,8 @@ class _RunCheckpoint(Checkpoint):
 
     def write(self, state: dict[str, Any]) -> None:
         if not self.written:
+            self._run.mkdir(exist_ok=True)
+            self.path = self._run / folder.CHECKPOINT
             folder.remove(self._run, folder.OUTCOMES if self._resuming else folder.FILES)
             folder.write_json(self._run / folder.DESCRIPTION, self._description)
         super().write(state)

@@ -11,18 +11,8 @@ from autocnn.data.errors import DataError
 from autocnn.data.names import words
 from autocnn.data.part import flat_shape
 
-LABEL_WORDS = (
-    "label",
-    "labels",
-    "class",
-    "target",
-    "y",
-    "category",
-    "digit",
-    "classid",
-    "class_id",
-    "class_name",
-)  # best first
+# Headings of a column of labels, best first.
+LABEL_WORDS = ("label", "labels", "class", "target", "y", "category", "digit", "classid", "class_id", "class_name")
 ID_WORDS = {"id", "index", "idx", "row", "unnamed", "file", "filename", "path"}
 PIXEL_WORDS = {"pixel", "pix", "px", "p"}
 FEWEST_PIXELS = 4
@@ -99,8 +89,14 @@ def looks_label_last(first: np.ndarray, edges: np.ndarray) -> bool:
     numbers_classes = 1 < len(classes) <= len(last) / 2 and (classes % 1 == 0).all() and classes[-1] <= 2 * len(classes)
     if not numbers_classes or first.max() > 255:
         return False
+    if _commonest_share(first) > 0.9 and _commonest_share(last) <= 0.6:  # a background, and then varied classes
+        return True
     by_chance = 1.9 / np.sqrt(len(last))  # two columns of the same kind differ by more in one file of twenty
     return _difference(last, before_last) > max(1.5 * _difference(first, second), by_chance)
+
+
+def _commonest_share(column: np.ndarray) -> float:
+    return np.unique(column, return_counts=True)[1].max() / len(column)
 
 
 def _difference(one: np.ndarray, other: np.ndarray) -> float:

@@ -9,6 +9,8 @@ import numpy as np
 from autocnn.data.dataset import Dataset
 from autocnn.data.pairs import as_dataset
 
+TEST_FRACTION = 0.2
+
 
 def stratified_split(data: Any, fraction: float = 0.2, seed: int = 0) -> tuple[Dataset, Dataset]:
     """Split into `(kept, held_out)`, holding out `fraction` of each class at random, but never a whole class.
@@ -19,6 +21,12 @@ def stratified_split(data: Any, fraction: float = 0.2, seed: int = 0) -> tuple[D
     if not 0 < fraction < 1:
         raise ValueError(f"the fraction to hold out must be between 0 and 1, not {fraction}")
     data = as_dataset(data)
+    held = hold_out(data, fraction, seed)
+    return data.subset(~held), data.subset(held)
+
+
+def hold_out(data: Dataset, fraction: float, seed: int) -> np.ndarray:
+    """The mask of the samples that `stratified_split` holds out."""
     classes = np.zeros(len(data), np.intp)
     if data.labels is not None and data.labels.size == len(data) and data.labels.dtype.kind != "f":
         classes = np.unique(data.labels.ravel(), return_inverse=True)[1]
@@ -32,7 +40,7 @@ def stratified_split(data: Any, fraction: float = 0.2, seed: int = 0) -> tuple[D
     held &= ~np.isin(originals, originals[emptied])
     if not held.any() and (held := _chosen(classes, fraction, seed)).any():
         warnings.warn("each class is one picture and its copies, so all that is held out is in training", stacklevel=2)
-    return data.subset(~held), data.subset(held)
+    return held
 
 
 def _originals(data: Dataset) -> np.ndarray:

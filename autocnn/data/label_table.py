@@ -15,19 +15,7 @@ from autocnn.data.errors import DataError
 from autocnn.data.images import SUFFIXES
 from autocnn.data.names import words
 
-FILE_WORDS = {
-    "file",
-    "filename",
-    "filenames",
-    "filepath",
-    "filepaths",
-    "path",
-    "image",
-    "img",
-    "picture",
-    "photo",
-    "id",
-}
+FILE_WORDS = {"file", "filename", "filenames", "filepath", "filepaths", "path", "image", "img", "picture", "id"}
 SPLIT_HEADINGS = {"split", "set", "subset", "partition", "usage", "dataset", "data set", "phase"}
 INDEX_HEADINGS = {"", "#", "id", "index", "row", "no", "no.", "unnamed: 0"}
 WIDEST = 500  # columns. A wider table holds pixels, and is too large to read just to see what it is.

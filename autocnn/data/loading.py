@@ -9,7 +9,7 @@ import numpy as np
 from autocnn.data import labels as labelling
 from autocnn.data.dataset import Dataset, JoinedRows, Splits
 from autocnn.data.errors import DataError, PathLike, all_together
-from autocnn.data.holdout import stratified_split
+from autocnn.data.holdout import TEST_FRACTION, stratified_split
 from autocnn.data.part import Part, Range
 from autocnn.data.pixels import Pixels
 from autocnn.data.scale import GIVEN, ORIGINS, Scale, fix_scale, range_for
@@ -22,7 +22,7 @@ def load(
     *,
     size: int | tuple[int, int] | None = None,
     channels: int | None = None,
-    test_fraction: float = 0.2,
+    test_fraction: float = TEST_FRACTION,
     seed: int = 0,
     pixel_range: Range | None = None,
     label_column: str | int | None = None,
@@ -64,8 +64,10 @@ def load(
             part.names = list(map(str, class_names)) if class_names else part.names
         classes = first.names or labelling.in_order(name for part in parts.values() for name in _distinct(part)[0])
         _refuse_blank(first, classes)
-        scale = earlier if earlier and not given else fix_scale(first, given)
-        sets = {split: _dataset(part, scale, shape, classes, fixed_it=part is first) for split, part in parts.items()}
+        scale = _unless_given(earlier, given) if earlier else fix_scale(first, given)
+        sets = {
+            split: _dataset(part, scale, shape, classes, part is first and not earlier) for split, part in parts.items()
+        }
     _count_copies(sets)
     train, test = sets["train"], sets.get("test")
     if test is None and test_fraction:
@@ -144,13 +146,9 @@ def _refuse_blank(train: Part, classes: list[str]) -> None:
 
 def _count_copies(sets: dict[str, Dataset]) -> None:
     """The splits are the user's, so they stay as they are. But a score on copies of training samples is too good."""
-    trained = sets["train"].digests() if len(sets) > 1 else None
+    trained = sets["train"].digests() if len(sets) > 1 else ()
     for split, data in sets.items():
-        if (
-            trained is not None
-            and split != "train"
-            and (copies := np.flatnonzero(np.isin(data.digests(), trained))).size
-        ):
+        if split != "train" and len(copies := np.flatnonzero(np.isin(data.digests(), trained))):
             example = data.files[copies[0]] if data.files else f"sample {copies[0]}"
             warnings.warn(
                 f"{len(copies):,} of the {len(data):,} {split} samples are copies of training samples, "

@@ -135,9 +135,7 @@ def _find_data(root: Folder, options: Options) -> tuple[Readers, set[str], str]:
     if len(root.folders) == 1 and folders.is_wrapper(root.folders[0], options.classes):
         return _find_data(root.folders[0], options)
     listings = folders.list_splits(root, options.classes, trust_folders)
-    why = (
-        "pictures that are not in class folders of a training, validation or test split, and other files, are not read"
-    )
+    why = "not in class folders of a training, validation or test split, or not pictures"
     return _from_pictures(root, listings, tables, options, why)
 
 

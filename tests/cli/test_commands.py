@@ -139,7 +139,7 @@ def test_resuming_finds_the_run_of_this_data_among_namesakes(quick, pictures):
     shutil.copytree(pictures, "other/pictures")
     for data in pictures, "other/pictures":
         quick("train", data, "--epochs", 1)
-    assert quick.json("train", pictures, "--resume")["run"] == "runs/pictures"
+    assert quick.json("train", pictures, "--resume")["run"] == str(Path("runs/pictures"))
 
 
 def test_a_model_that_prints_leaves_the_json_whole(quick, pictures):
@@ -191,7 +191,7 @@ def test_divergence_is_one_message_and_leaves_finite_weights(quick):
         ("pictures --model own.py:normed --optimizer sgd", "more than one value"),
         ("--model own.py:Pair", "own.py: TypeError"),
         ("--model own.py:Idle", "no forward method"),
-        ("pictures --pixel-range 0 1", "picture files state their own"),
+        ("pictures --pixel-range 0 1", "state their own pixel range"),
         ("--model own.py:number", "not an autocnn.nn.Module"),
         ("--model own.py:needy", "'depth'"),
         ("--model convnet --size 4", "at least 8x8"),
@@ -243,7 +243,7 @@ def test_the_report_keeps_text_as_text_and_ranks_the_mistakes(count):
 
     classes = ['<script>&"', "权重", *map(str, range(2, count))]
     data = ac.data.Dataset(np.zeros((3, 1, 2, 2)), [0, 0, 1], classes, ["<i>mild", "<i>worst", "right"])
-    likelihoods = np.pad([[0.4, 0.6], [0.1, 0.9], [0, 1]], [(0, 0), (0, count - 2)])
+    likelihoods = np.array([[0.6, 0.4], [0.9, 0.1], [1, 1]])
     page = report.page("<i>", "<i>", b"", {"label_column": "<i>"}, (data, np.array([1, 1, 1]), likelihoods))
     Reader().feed(page.decode())
     assert not {"script", "i"} & Reader.tags and set(classes[:2]) <= set(Reader.text) and "2" in Reader.text

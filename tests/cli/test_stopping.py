@@ -1,11 +1,12 @@
 """Real processes, stopped the hard way. tests/benchmarks/kills.py does the same twenty times."""
 
-import resource
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import pytest
 
 TRAIN = ["train", "--epochs", "6", "--batch-size", "4", "--size", "4", "--shift", "1", "--checkpoint-seconds", "0"]
 
@@ -15,7 +16,10 @@ def start(**options):
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
 
 
+@pytest.mark.posix
 def test_kills_ctrl_c_and_a_full_disk_change_nothing(quick):
+    import resource
+
     quick(*TRAIN, "--out", "alone")
     for number, delay, status in (signal.SIGKILL, 0.03, -9), (signal.SIGINT, 0, 130), (signal.SIGTERM, 0, 143):
         with start() as process:
