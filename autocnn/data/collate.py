@@ -5,7 +5,7 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from numbers import Real
 from typing import Any
 
-from autocnn.autograd import Tensor
+from autocnn.autograd import Tensor, wrap
 from autocnn.data.dataset import as_array
 from autocnn.data.errors import DataError
 from autocnn.ops.shape import stack
@@ -70,7 +70,7 @@ def _stack(parts: Sequence[Any], indices: Sequence[Any], place: str) -> Tensor:
             )
     if any(isinstance(part, Tensor) and part.requires_grad for part in parts):
         return stack(list(parts))
-    return Tensor(as_array(arrays))
+    return wrap(as_array(arrays))
 
 
 def _check_alike(parts: Sequence[Any], indices: Sequence[Any], place: str) -> None:

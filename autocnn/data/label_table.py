@@ -129,6 +129,8 @@ def _read_rows(path: Path) -> list[Row]:
     rows, line = [], 1
     try:
         for row in reader:
+            if any(cell.count("\n") > 1 and cell.endswith("\n") for cell in row):  # it swallowed the rest of the file
+                raise csv.Error
             cells = [cell.strip().strip("\ufeff\x1a") for cell in row]
             while cells and not cells[-1]:
                 cells.pop()

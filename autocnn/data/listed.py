@@ -43,9 +43,10 @@ def list_from_tables(root: Folder, given: Path | None, label_column: str | int |
         if table and labels:
             _add_entries(entries, table, labels, index, root)
             tables.append(path)
+        elif not table and "labels" in words(path.name) and path.suffix != ".txt" and not given:
+            raise DataError(f"names none of the pictures; if the folders are the classes, give {BY_FOLDERS}", path)
         elif given:
-            lacks = "of labels" if table else f"that names the pictures under {root.path}"
-            raise DataError(f"has no column {lacks}", given)
+            raise DataError("has no column of labels" if table else f"names none of the pictures in {root.path}", given)
     if not entries or (not given and _folders_say_it_all(root, entries)):
         return Listed({}, tables)
     has_splits = any(entry.split for entry in entries.values())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autocnn.autograd import Tensor, random
+from autocnn.autograd import Tensor, random, wrap
 from autocnn.data.collate import collate
 from autocnn.data.dataset import Dataset, as_array
 from autocnn.data.pairs import Collate, LazyDataset, as_dataset, as_samples
@@ -109,7 +109,7 @@ class DataLoader:
         if not hasattr(batch, "shape"):
             raise TypeError(f"augment needs samples such as (x, y), but these are a {type(batch).__name__}")
         changed = augment(as_array(batch), self.generator or random.generator())
-        return Tensor(np.array(changed))  # a copy, since the function may reuse its buffer
+        return wrap(np.array(changed))  # a copy, since the function may reuse its buffer
 
 
 def _from_arrays(dataset: Any, indices: list[int]) -> Any:
@@ -118,7 +118,7 @@ def _from_arrays(dataset: Any, indices: list[int]) -> Any:
         return _from_arrays(dataset.dataset, dataset.rows(indices))
     if is_plain(dataset, Dataset):
         x, y = dataset.batch(indices)
-        return Tensor(x) if y is None else _as_tensors((x, y))
+        return wrap(x) if y is None else _as_tensors((x, y))
     if is_plain(dataset, TensorDataset) and all(isinstance(part, Tensor | np.ndarray) for part in dataset.tensors):
         return _as_tensors(dataset[np.array(indices)])
     return None
@@ -131,5 +131,5 @@ def _as_tensors(sample: Any) -> Any:
     if type(sample) in (tuple, list):
         return type(sample)(map(_as_tensors, sample))
     if isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind in "biuf":
-        return Tensor(np.array(sample))
+        return wrap(np.array(sample))
     return sample

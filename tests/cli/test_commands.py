@@ -1,5 +1,6 @@
 import json
 import shutil
+import tracemalloc
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import autocnn as ac
-from autocnn.cli import COMMANDS, folder, report
+from autocnn.cli import COMMANDS, folder, report, scores
 
 OWN = """
 from pathlib import Path
@@ -28,6 +29,13 @@ number = lambda: 3
 needy = lambda depth: Net(2)
 frozen = lambda: Net(2, 3).requires_grad_(False)
 normed = lambda: nn.Sequential(Net(2, 3), nn.BatchNorm1d(2))
+soft = lambda: nn.Sequential(Net(2, 3), nn.Softmax(1), nn.Dropout())
+squashed = lambda: nn.Sequential(Net(1, 3), nn.Sigmoid(), nn.Flatten(0))
+
+class ByHand(Net):
+    def forward(self, x):
+        scores = super().forward(x).exp()
+        return scores / scores.sum(axis=1, keepdims=True)
 
 class Pair(Net):
     def forward(self, x, y):
@@ -93,6 +101,39 @@ def test_pictures_to_predictions(quick, pictures, options):
 def test_evaluating_on_the_training_data_says_so(quick, pictures):
     assert quick.json("train", pictures, "--epochs", 1, "--test-fraction", 0)["test_accuracy"] is None
     assert quick.json("evaluate", "runs/pictures", pictures)["samples"] == 40 and "trained on" in quick.err
+
+
+def test_evaluating_on_the_runs_own_data_gives_the_held_out_figure_too(quick, pictures):
+    trained = quick.json("train", pictures, "--epochs", 1, "--lr", 0, "--test-fraction", 0.35)
+    held_out = quick.json("evaluate", "runs/pictures", pictures)["held_out"]
+    assert held_out == {"accuracy": trained["test_accuracy"], "samples": 14}
+
+
+def test_a_run_remembers_how_its_data_is_read(quick, pictures):
+    rows = [f"{file.relative_to(pictures)};{int(file.parent.name == 'top')}" for file in pictures.glob("*/*")]
+    Path("sheet.csv").write_text("\n".join(rows), "utf-8")
+    Path("names.txt").write_text("low\nhigh\n", "utf-8")
+    (pictures / "top/0.png").write_bytes(b"")
+    archive = shutil.make_archive("pets", "zip", pictures)
+    words = ["train", archive, "--labels", "sheet.csv", "--class-names", "names.txt", "--out", "run", "--epochs", 3]
+    assert "--skip-broken" in quick.refuses(*words)
+    assert quick.json(*words, "--skip-broken")["classes"] == ["low", "high"] and "0.png" in quick.err
+    assert quick.json("train", "--out", "run", "--resume", "--epochs", 4)["epochs"] == 4
+    assert quick.json("evaluate", "run", archive)["by_class"]["high"] == {"accuracy": 1, "samples": 19}
+    assert len(quick.json("predict", "run", pictures, "--skip-broken")["predictions"]) == 39
+
+
+def test_scoring_thousands_of_classes_keeps_memory_flat():
+    model, peaks = ac.nn.Sequential(ac.nn.Flatten(), ac.nn.Linear(1024, 2000)), []
+    for count in 500, 500, 2500:
+        data = ac.data.Dataset(np.zeros((count, 1, 32, 32), np.float32), np.arange(count) % 2000)
+        tracemalloc.start()
+        chosen, likelihoods = scores.probabilities(model, data, {"settings": {"loss": "cross_entropy"}})
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    expected = np.exp(bias := model[1].bias.detach().numpy()) / np.exp(bias).sum()
+    np.testing.assert_allclose(likelihoods[:2000, scores.TRUE], expected, rtol=1e-5)
+    assert (chosen == bias.argmax()).all() and peaks[2] < 1.5 * peaks[1]
 
 
 @pytest.mark.parametrize("name", ["Net", "ready"])
@@ -189,6 +230,12 @@ def test_divergence_is_one_message_and_leaves_finite_weights(quick):
         ("pictures --model own.py:narrow", "own.py, line 11"),
         ("pictures --model own.py:frozen", "nothing to train"),
         ("pictures --model own.py:normed --optimizer sgd", "more than one value"),
+        ("pictures --model own.py:soft", "must return logits"),
+        ("pictures --model own.py:ByHand", "must return logits"),
+        ("pictures --model own.py:squashed --loss binary_cross_entropy_with_logits", "remove its last Sigmoid"),
+        ("--class-names a,b", "labels 0 to 1"),
+        ("--class-names nowhere", "nor a UTF-8 file"),
+        ("--labels own.py", "goes with a folder"),
         ("--model own.py:Pair", "own.py: TypeError"),
         ("--model own.py:Idle", "no forward method"),
         ("pictures --pixel-range 0 1", "state their own pixel range"),

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from autocnn.data import storage
 
@@ -16,6 +17,20 @@ def little_memory(monkeypatch):
     """Makes a few hundred bytes count as a set larger than memory."""
     monkeypatch.setattr(storage, "MEMORY_LIMIT", 100)
     monkeypatch.setattr(storage, "CHUNK", 64)
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Writes a different small picture under each name, and returns the folder."""
+    random = np.random.default_rng(0)
+
+    def tree(names):
+        for name in names.split() if isinstance(names, str) else names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(random.integers(0, 256, (4, 4), dtype=np.uint8)).save(tmp_path / name, "PNG")
+        return tmp_path
+
+    return tree
 
 
 @pytest.fixture

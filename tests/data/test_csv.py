@@ -173,12 +173,39 @@ def test_options_settle_what_the_file_leaves_open(saved, rows, labels):
         assert again.batch()[0].ravel().tolist() == [0, 1, 0.5, 0]
 
 
+@pytest.mark.parametrize("names", [["7", "007", "100", "1E2"], ["1", "+1", "01", "1e0", "true"], ["-0", "0", "٠"]])
+def test_labels_are_text(saved, rows, names):
+    data = load(saved(text([HEADER, *([name, *row[1:]] for name, row in zip(names, rows))])))
+    assert [data.classes[label] for label in data.train.labels] == names and len(data.classes) == len(names)
+
+
+def test_a_label_spelled_as_a_float_and_as_a_whole_number_is_refused(saved, rows):
+    with pytest.raises(DataError, match="line 13: are the labels 0 and 0.0 one class or two"):
+        load(saved(text([*rows, ["0.0", *rows[0][1:]]])))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("classes", [2, 10, 150, 300, 1000])
+@pytest.mark.parametrize("levels", [2, 17, 256])
+def test_any_number_of_classes_in_the_first_column(saved, classes, levels):
+    x, y = np.random.default_rng(0).integers(0, levels, (2000, 16)), np.arange(2000) % classes
+    assert np.array_equal(load(saved(text(np.column_stack([y, x]))), test_fraction=0).train.labels, y)
+
+
+@pytest.mark.parametrize("classes", [2, 10, 150, 300])
+def test_classes_in_an_unnamed_last_column_are_never_taken_for_pixels(saved, classes):
+    x, y = np.random.default_rng(0).integers(0, 256, (2000, 16)), np.arange(2000) % classes
+    with pytest.raises(DataError, match="last column"):
+        load(saved(text(np.column_stack([x, y]))))
+
+
 def test_colour_planes_named_in_the_header(saved):
     header = ["label", *(f"{colour}{n}" for colour in "rgb" for n in range(4))]
     x = load(saved(text([header, [0] + [255] * 4 + [0] * 8]))).train.batch()[0]
     assert x.mean(axis=(0, 2, 3)).tolist() == [1, 0, 0]
 
 
+@pytest.mark.filterwarnings("ignore:.*(copies|sample_submission)")
 def test_a_kaggle_folder(saved, rows, tmp_path):
     saved(text([HEADER, *rows]), "train.csv")
     saved("ImageId,Label\n1,0\n", "sample_submission.csv")

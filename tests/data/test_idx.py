@@ -18,6 +18,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from autocnn.data import DataError, builtin, load, load_for_evaluation
 from autocnn.data.idx import read_idx
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*copies")  # these test splits are cut from the training samples
 CODES = {"u1": 8, "i1": 9, "i2": 11, "i4": 12, "f4": 13, "f8": 14}
 ARRAYS = arrays(st.sampled_from(sorted(CODES)), array_shapes(max_dims=4, max_side=3))
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"

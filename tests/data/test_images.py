@@ -14,7 +14,7 @@ RAMP = np.dstack(np.broadcast_arrays(np.arange(8) * 20, np.arange(6)[:, None] * 
 
 
 def seen(path, shape=(3, 6, 8)):
-    x = load_for_prediction(path, {"shape": shape, "pixel_range": [0, 255]}).batch()[0]
+    x = load_for_prediction(path, {"shape": shape, "pixel_range": [0, 255], "range_from": "8-bit pictures"}).batch()[0]
     return np.rint(x[0].transpose(1, 2, 0) * 255)
 
 
@@ -122,6 +122,7 @@ def test_prediction_sees_what_training_saw(put, tmp_path, options):
         np.testing.assert_allclose(pictures.batch()[0], data.train.batch()[0], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*copies of training samples")
 def test_clutter_is_skipped_and_a_class_keeps_its_id(put, tmp_path):
     for name in ["train/ant/1.png", "train/bee/deep/1.png", "train/cat/1.png", "Valid/bee/1.png", "test/cat/1.png"]:
         put(f"set/{name}")
@@ -129,7 +130,6 @@ def test_clutter_is_skipped_and_a_class_keeps_its_id(put, tmp_path):
     put("set/train/.ipynb_checkpoints/1.png"), put("set/train/ant/.ipynb_checkpoints/1.png"), put("__MACOSX/a/1.png")
     for name in [".DS_Store", "train/.DS_Store", "train/ant/._1.png", "train/ant/Thumbs.db", "train/ant/notes.txt"]:
         (tmp_path / "set" / name).write_text("not a picture")
-    (tmp_path / "set/train/ant/loop").symlink_to(tmp_path / "set/train")
     (tmp_path / "set/test/ant").mkdir()
     data = load(tmp_path)
     assert data.classes == ["ant", "bee", "cat"]
@@ -140,6 +140,14 @@ def test_clutter_is_skipped_and_a_class_keeps_its_id(put, tmp_path):
         load_for_evaluation(tmp_path, ["ant", "bee"], data.preprocessing)
 
 
+@pytest.mark.posix
+def test_links_are_followed_but_never_in_a_circle(tree):
+    root = tree("set/ant/1.png elsewhere/1.png") / "set"
+    (root / "ant/loop").symlink_to(root)
+    (root / "bee").symlink_to(root.parent / "elsewhere")
+    assert load(root).train.labels.tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("classes", [["car", "train"], ["2", "10"], ["test", "train", "tube"]])
 def test_class_names(put, tmp_path, classes):
     for name in classes:
@@ -147,8 +155,8 @@ def test_class_names(put, tmp_path, classes):
     assert load(tmp_path).classes == classes
 
 
-def test_an_unlabelled_test_folder_is_left_out(put, tmp_path):
-    put("train/a/1.png"), put("train/a/2.png"), put("test/1.png")
+def test_an_unlabelled_test_folder_is_left_out(tree, tmp_path):
+    tree("train/a/1.png train/a/2.png test/1.png")
     with pytest.warns(UserWarning, match="not in class folders"):
         assert "train" in load(tmp_path).test.files[0]
 

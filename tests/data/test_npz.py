@@ -7,6 +7,8 @@ import pytest
 
 from autocnn.data import DataError, load, load_for_evaluation, storage
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*copies")  # these test splits are cut from the training samples
+
 
 @pytest.fixture
 def saved(tmp_path):
