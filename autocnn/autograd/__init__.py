@@ -12,7 +12,12 @@ __all__ = [
     "state", "tensor", "wrap",
 ]  # fmt: skip
 
-_IN_PYTORCH = {"Function": "ac.Op or ac.custom_op", "Variable": "ac.tensor", "functional": "ac.jvp or ac.jacobian"}
+_IN_PYTORCH = {
+    "functional": "ac.jvp or ac.jacobian",
+    "gradcheck": "ac.gradcheck",
+    "detect_anomaly": "ac.detect_anomaly()",
+    "set_detect_anomaly": "ac.detect_anomaly()",
+}
 
 
 def __getattr__(name: str) -> None:

@@ -63,7 +63,7 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
     if not retain_graph:
         _forget_previous_graph(order)
     # One Tensor may be the gradient of several inputs, as in a + b. Each of them gets a Tensor of its own.
-    results = {source: dx if create_graph and dx._node else wrap(dx._array) for source, dx in results.items()}
+    results = {source: dx if create_graph and dx._requires_grad else wrap(dx._array) for source, dx in results.items()}
     announce_change(list(results.values()))
     return results
 
@@ -135,21 +135,35 @@ def _seed(output: Tensor, dy: Any) -> Tensor:
 
 
 def backward(
-    output: Tensor, grad: Any = None, retain_graph: bool | None = None, create_graph: bool = False, gradient: Any = None
+    output: Tensor,
+    grad: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    gradient: Any = None,
+    inputs: Any = None,
 ) -> None:
-    """Add the gradient of `output` to the `.grad` of every leaf behind it. `gradient` is PyTorch's name for `grad`."""
+    """Add the gradient of `output` to the `.grad` of every leaf behind it, or only to that of the `inputs`.
+
+    `gradient` is PyTorch's name for `grad`.
+    """
     seed = _seed(output, gradient if grad is None else grad)
     retain_graph = retain_graph or create_graph
-    results = backpropagate({output._node or output: seed}, None, retain_graph, create_graph)
+    wanted = None
+    if inputs is not None:
+        wanted = set()
+        for t in [inputs] if isinstance(inputs, Tensor) else inputs:
+            t.retain_grad()
+            wanted.add(t._node or t)
+    results = backpropagate({output._node or output: seed}, wanted, retain_graph, create_graph)
     announce_change([source for source in results if type(source) is not Node])
     for source, dx in results.items():
         owner = source.retained() if type(source) is Node else source  # type: ignore[misc]
-        if owner is None or not owner._requires_grad:
+        if owner is None or not owner._requires_grad or (wanted is not None and source not in wanted):
             continue
         if owner._grad is not None:
             with set_grad_enabled(create_graph):
                 dx = owner._grad + dx
-        owner._grad = dx
+        owner._grad = dx._without_graph() if dx._requires_grad and dx._node is None else dx
 
 
 def _forget_previous_graph(latest: list[Node]) -> None:
@@ -168,10 +182,12 @@ def grad(
     create_graph: bool = False,
     retain_graph: bool | None = None,
     allow_unused: bool = False,
+    only_inputs: bool = True,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` for `inputs`, leaving every `.grad` alone. The graph stays usable by default.
 
     An input that the outputs do not depend on is an error, or gives None with `allow_unused`.
+    `only_inputs` has no effect, as in PyTorch.
     """
     if isinstance(outputs, Tensor):
         listed = isinstance(grad_outputs, list | tuple) and len(grad_outputs) == 1
@@ -193,4 +209,4 @@ def grad(
     for position, dx in enumerate(grads):
         if dx is None and not allow_unused:
             raise RuntimeError(f"the outputs do not depend on input {position}; pass allow_unused=True to get None")
-    return tuple(dx if dx is None or (create_graph and dx._requires_grad) else Tensor(dx._array) for dx in grads)
+    return tuple(grads)

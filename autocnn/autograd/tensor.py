@@ -34,10 +34,14 @@ class Tensor:
     _requires_grad: bool
     name: str | None
 
-    def __init__(self, data: Any) -> None:
-        """A leaf with a copy of an array. As in PyTorch, a list becomes float32."""
-        if type(data) is int or (isinstance(data, Tensor) and data._requires_grad):
-            raise TypeError("Tensor(...) copies an array; write ac.tensor(values), ac.zeros(shape) or t.clone()")
+    def __init__(self, data: Any = 0, *sizes: int) -> None:
+        """A leaf with a copy of an array. As in PyTorch, a list becomes float32, and integers give a shape."""
+        if isinstance(data, Tensor) and data._requires_grad:
+            raise TypeError("Tensor(t) would drop the gradient; write t.clone(), or t.detach() if you mean that")
+        if type(data) is int:
+            data = np.zeros((data, *sizes), np.float32)
+        elif sizes:
+            raise TypeError("Tensor(...) takes one array, or the sizes of a shape; write ac.tensor(values)")
         wrap(_to_array(data, np.float32 if isinstance(data, list | tuple) else None), self)
         for observer in state.observers:
             observer.imported(data, self)

@@ -123,7 +123,8 @@ class Follower(Observer):
     def backpropagate(
         self, pending: dict[Any, Tensor], wanted: set[Any] | None, retain_graph: bool, create_graph: bool
     ) -> Any:
-        if self.in_backward or wanted or retain_graph or create_graph or len(state.observers) > 1:
+        is_usual = wanted is None and not retain_graph and not create_graph
+        if self.in_backward or not is_usual or len(state.observers) > 1:
             self.backlog.unfold_skipped()
             return None
         self.in_backward = True
