@@ -7,6 +7,22 @@ from typing import Any, NamedTuple
 Pair = tuple[int, int]
 
 
+class Sweep(NamedTuple):
+    """How a window moves along one axis."""
+
+    size: int
+    stride: int
+    padding: int  # before the first entry; that after the last follows from `output`
+    dilation: int
+    input: int
+    output: int
+
+    @classmethod
+    def still(cls, length: int) -> "Sweep":
+        """A window of one cell, which leaves the axis as it is."""
+        return cls(1, 1, 0, 1, length, length)
+
+
 class Window(NamedTuple):
     """A window sliding over a map. Every field is (rows, columns)."""
 
@@ -16,6 +32,10 @@ class Window(NamedTuple):
     dilation: Pair
     input: Pair
     output: Pair
+
+    @classmethod
+    def of(cls, rows: Sweep, columns: Sweep) -> "Window":
+        return cls(*zip(rows, columns))
 
     @property
     def reach(self) -> Pair:
@@ -62,35 +82,46 @@ class Window(NamedTuple):
         return slice(first, first + (self.output[axis] - 1) * self.stride[axis] + 1, self.stride[axis])
 
 
-def pair(value: Any, name: str, least: int = 1) -> Pair:
-    """Read an argument given as one integer or as (rows, columns)."""
+def ceil_div(a: Any, b: Any) -> Any:
+    return -(-a // b)
+
+
+def per_axis(value: Any, count: int, name: str, least: int = 1) -> tuple[int, ...]:
+    """Read an argument given as one integer, or as one for each of `count` axes."""
     try:
-        rows, columns = map(index, value if isinstance(value, tuple | list) else (value, value))
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must be an integer or a pair of integers, not {value!r}") from None
-    if min(rows, columns) < least:
+        numbers = tuple(map(index, value if isinstance(value, tuple | list) else [value]))
+    except TypeError:
+        numbers = ()
+    if len(numbers) not in (1, count):
+        choice = f" or {count} integers, one for each axis" if count > 1 else ""
+        raise TypeError(f"{name} must be an integer{choice}, not {value!r}")
+    if min(numbers) < least:
         raise ValueError(f"{name} must be at least {least}, not {value!r}")
-    return rows, columns
+    return numbers if len(numbers) == count else numbers * count
 
 
-def slide(extent: Pair, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False) -> Window:
-    """The window that PyTorch's arguments describe, on a map of the given extent."""
-    size, stride, dilation = pair(size, "kernel_size"), pair(stride, "stride"), pair(dilation, "dilation")
-    span = (size[0] - 1) * dilation[0] + 1, (size[1] - 1) * dilation[1] + 1
+def sweeps(
+    extent: tuple[int, ...], size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False
+) -> tuple[Sweep, ...]:
+    """What PyTorch's arguments describe, on an input with any number of axes."""
+    count = len(extent)
+    size, stride = per_axis(size, count, "kernel_size"), per_axis(stride, count, "stride")
+    dilation = per_axis(dilation, count, "dilation")
+    span = tuple((cells - 1) * gap + 1 for cells, gap in zip(size, dilation))
     if padding == "same":
-        if stride != (1, 1):
+        if max(stride) > 1:
             raise ValueError(f'padding="same" needs stride 1, not {stride}; give the padding as a number')
-        return Window(size, stride, ((span[0] - 1) // 2, (span[1] - 1) // 2), dilation, extent, extent)
+        return tuple(map(Sweep, size, stride, [(length - 1) // 2 for length in span], dilation, extent, extent))
     if isinstance(padding, str) and padding != "valid":
         raise ValueError(f'padding must be "same", "valid" or a number, not {padding!r}')
-    padding = pair(0 if padding == "valid" else padding, "padding", 0)
-    rows, columns = (_positions(*axis, ceil_mode) for axis in zip(extent, span, stride, padding))
-    if min(rows, columns, *extent) < 1:
+    padding = per_axis(0 if padding == "valid" else padding, count, "padding", 0)
+    output = [_positions(*axis, ceil_mode) for axis in zip(extent, span, stride, padding)]
+    if min(*output, *extent) < 1:
         raise ValueError(
             f"a kernel spanning {span} is larger than the input {extent} with padding {padding}; "
             "use a smaller kernel, more padding or a larger input"
         )
-    return Window(size, stride, padding, dilation, extent, (rows, columns))
+    return tuple(map(Sweep, size, stride, padding, dilation, extent, output))
 
 
 def _positions(extent: int, span: int, stride: int, padding: int, ceil_mode: bool) -> int:
@@ -99,16 +130,25 @@ def _positions(extent: int, span: int, stride: int, padding: int, ceil_mode: boo
     return count - starts_past_the_input
 
 
-def slide_back(output: Pair, size: Any, stride: Any, padding: Any, extra: Any, dilation: Any) -> Window:
-    """The window whose positions form `output`: that of a transposed convolution."""
-    size, stride, dilation = pair(size, "kernel_size"), pair(stride, "stride"), pair(dilation, "dilation")
-    padding, extra = pair(padding, "padding", 0), pair(extra, "output_padding", 0)
+def slide(extent: Pair, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False) -> Window:
+    """`sweeps` for a map."""
+    return Window.of(*sweeps(extent, size, stride, padding, dilation, ceil_mode))
+
+
+def sweeps_back(
+    output: tuple[int, ...], size: Any, stride: Any, padding: Any, extra: Any, dilation: Any
+) -> tuple[Sweep, ...]:
+    """The sweeps whose positions form `output`: those of a transposed convolution."""
+    count = len(output)
+    size, stride = per_axis(size, count, "kernel_size"), per_axis(stride, count, "stride")
+    padding, extra = per_axis(padding, count, "padding", 0), per_axis(extra, count, "output_padding", 0)
+    dilation = per_axis(dilation, count, "dilation")
     if any(e >= max(s, d) for e, s, d in zip(extra, stride, dilation)):
         raise ValueError(f"output_padding {extra} must be smaller than the stride {stride} or the dilation {dilation}")
-    rows, columns = (
+    extent = [
         (out - 1) * s - 2 * p + (k - 1) * d + 1 + e
         for out, k, s, p, e, d in zip(output, size, stride, padding, extra, dilation)
-    )
-    if min(rows, columns, *output) < 1:
+    ]
+    if min(*extent, *output) < 1:
         raise ValueError(f"padding {padding} leaves nothing of a transposed {size} convolution of a {output} map")
-    return Window(size, stride, padding, dilation, (rows, columns), output)
+    return tuple(map(Sweep, size, stride, padding, dilation, extent, output))

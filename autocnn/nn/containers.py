@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any, ClassVar, Self
 
-from .members import Members, Parameter, Role
+from .members import Members, Role
 from .module import Module
+from .parameter import Parameter
 
 
 class _Container(Module):

@@ -4,16 +4,6 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from enum import Enum
 from typing import Any
 
-from ..autograd import Tensor, tensor, wrap
-
-
-class Parameter(Tensor):
-    """A tensor that a module trains."""
-
-    def __init__(self, data: Any, requires_grad: bool = True, name: str | None = None) -> None:
-        wrap(tensor(data)._array, self)
-        self.requires_grad, self.name = requires_grad, name
-
 
 class Role(Enum):
     CHILD = "module"

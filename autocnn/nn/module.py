@@ -11,8 +11,9 @@ import numpy as np
 from ..autograd import Tensor, as_tensor, state
 from ..autograd.observers import announce_change
 from .hooks import ModuleHook
-from .members import Parameter, Role, members
+from .members import Role, members
 from .mode import TrainingFlag
+from .parameter import Parameter
 
 Function = Callable[..., Any]
 
@@ -167,12 +168,6 @@ class Module:
             for name, t in module._members(role).items():
                 yield _joined(path, name), t
 
-    def _tensors(self, wanted: Callable[[Module, str, Tensor], bool]) -> Iterator[tuple[str, Any]]:
-        for path, module in self._walk():
-            for name, value in vars(module).items():
-                if isinstance(value, Tensor) and wanted(module, name, value):
-                    yield _joined(path, name), value
-
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return _once_each(self._members(Role.CHILD).items())
 
@@ -283,8 +278,8 @@ class Module:
     def zero_grad(self, set_to_none: bool = True) -> None:
         clear_gradients(list(self.parameters()), set_to_none)
 
-    def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Move to a device, or convert the floating-point parameters and buffers to a dtype."""
+    def to(self, *args: Any, memory_format: Any = None, **kwargs: Any) -> Self:
+        """Move to a device, or convert the floating-point tensors to a dtype. The layers choose their own layout."""
         for t in (*self.parameters(), *self.buffers()):
             if t.dtype.kind == "f":
                 converted = t.detach().to(*args, **kwargs)

@@ -8,9 +8,11 @@ import numpy as np
 
 from ..autograd import Tensor, as_tensor
 from ..autograd.tensor import check_device
+from ..ops.spatial import unshared
 from . import functional as F
-from .members import Parameter
 from .module import Module
+from .parameter import Parameter
+from .stateless import Stateless, settings
 
 _ONE = Tensor(np.array(1))
 
@@ -130,7 +132,7 @@ class _InstanceNorm(_Running):
     def forward(self, input: Any) -> Tensor:
         x = as_tensor(input)
         if x.ndim == self._axes + 1:
-            return _InstanceNorm.forward(self, x[None])[0].clone()
+            return unshared(_InstanceNorm.forward(self, x[None])[0])
         if x.ndim != self._axes + 2:
             raise ValueError(f"{type(self).__name__} needs an input of {self._axes + 2} axes, not shape {x.shape}")
         running = (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
@@ -197,6 +199,15 @@ class LayerNorm(_Affine):
 
     def forward(self, input: Any) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+@settings
+class LocalResponseNorm(Stateless):
+    size: int
+    alpha: float = 1e-4
+    beta: float = 0.75
+    k: float = 1.0
+    _function = F.local_response_norm
 
 
 def refresh_statistics(model: Module, training_pass: Callable[[], object]) -> None:

@@ -10,12 +10,13 @@ import numpy as np
 
 from ..autograd import Tensor
 from ..autograd.tensor import check_device
-from ..kernels.geometry import pair
+from ..kernels.geometry import per_axis
 from ..ops.base import cast, floating
 from . import functional as F
 from . import init
-from .layers import _Convolution
-from .module import Module, Parameter
+from .convolution import Sliding
+from .module import Module
+from .parameter import Parameter
 
 
 class ScaledTanh(Module):
@@ -40,8 +41,8 @@ class Subsample(Module):
         check_device(device)
         if channels < 1:
             raise ValueError(f"Subsample needs at least one map, not {channels}")
-        self.channels, self.kernel_size = channels, pair(kernel_size, "kernel_size")
-        self.stride = self.kernel_size if stride is None else pair(stride, "stride")
+        self.channels, self.kernel_size = channels, per_axis(kernel_size, 2, "kernel_size")
+        self.stride = self.kernel_size if stride is None else per_axis(stride, 2, "stride")
         zeros = np.zeros(channels, dtype or np.float32)
         self.weight, self.bias = Parameter(zeros), Parameter(zeros)
         self.reset_parameters()
@@ -59,11 +60,13 @@ class Subsample(Module):
         return down * self.weight.reshape(per_map) + self.bias.reshape(per_map)
 
 
-class MapCombination(_Convolution):
+class MapCombination(Sliding):
     """A connection table that is learned: output map j is the sum over i of alpha[j, i] * conv(x[i], k[i]), plus b[j].
 
     Each input map has one kernel (`weight`), and `alpha` is the softmax of `logits` over the input maps.
     """
+
+    _axes = 2
 
     def __init__(
         self,

@@ -315,17 +315,3 @@ def drop(x: Tensor, p: float, training: bool, drawn_axes: int) -> Tensor:
     channels = tuple(size if axis == 1 else 1 for axis, size in enumerate(mask))
     keys = [randint(0, 2**32, shape, np.uint32) for shape in (rows, channels)]
     return Dropout()(x, *keys, cast(float(p), FLOAT32), cast(0.0 if p == 1 else 1 / (1 - float(p)), x.dtype))[0]
-
-
-def dropout(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
-    """Zero each entry with probability `p`, and scale the others to keep the mean."""
-    x = floating(input)
-    return drop(x, p, training, x.ndim)
-
-
-def dropout2d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
-    """Dropout of whole maps: one draw for each sample and channel of (N, C, ...)."""
-    x = floating(input)
-    if x.ndim < 2:
-        raise ValueError(f"dropout2d needs maps of shape (N, C, H, W), not {x.shape}")
-    return drop(x, p, training, 2)

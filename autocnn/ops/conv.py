@@ -1,15 +1,21 @@
-"""Convolution. Each of its three ops has the other two as gradients, so derivatives of any order follow."""
+"""Convolution. Each of its three ops has the other two as gradients, so derivatives of any order follow.
 
+The ops work on maps. A signal is a map of one row, and a volume is a batch of maps: see `_convolve`.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from ..autograd import Op, Tensor
-from ..kernels.geometry import Window, slide, slide_back
+from ..kernels.geometry import Sweep, Window, sweeps, sweeps_back
 from ..kernels.types import Array, Kernels, Shape
 from .base import cast, floating
 from .matmul import with_bias
 from .reduce import Sum
+from .resample import Resample, window_taps
+from .spatial import LAYOUTS, for_each_rank, hashable, unshared
 from .together import Together
 
 
@@ -63,64 +69,110 @@ class ConvWeightGrad(Op):
         return Conv2d(self.window, self.groups)(x, dy)
 
 
-def hashable(argument: Any) -> Any:
-    return tuple(argument) if type(argument) is list else argument
+def _convolve(along: Sequence[Sweep], groups: int, x: Tensor, w: Tensor, *bias: Tensor) -> Tensor:
+    """A convolution over any number of axes, brought back to one over two."""
+    if len(along) == 2:
+        return Conv2d(Window.of(*along), groups)(x, w, *bias)
+    if len(along) == 1:
+        return _convolve([Sweep.still(1), *along], groups, x.unsqueeze(2), w.unsqueeze(2), *bias).squeeze(2)
+    # Each position along the depth becomes a sample, and the slices under the kernel there become its channels.
+    depth, batch, (_, channels, _, *extent) = along[0], len(x), x.shape
+    slices = Resample(2, window_taps(depth))(x)
+    slices = slices.reshape(batch, groups, channels // groups, depth.output, depth.size, *extent)
+    slices = slices.moveaxis((1, 4, 2), (-3, -2, -1)).reshape(batch * depth.output, *extent, depth.size * channels)
+    y = _convolve(along[1:], groups, slices.moveaxis(-1, 1), _depth_as_channels(w), *bias)
+    return y.reshape(batch, depth.output, *y.shape[1:]).swapaxes(1, 2)
 
 
-def _check(name: str, x: Shape, w: Shape, groups: int, transposed: bool) -> None:
-    if len(w) != 4 or len(x) != 4 or 0 in w:
-        problem = "it needs an input (N, C, H, W) and a weight of four axes; x[:, None] adds a channel axis"
+def _convolve_back(along: Sequence[Sweep], groups: int, x: Tensor, w: Tensor) -> Tensor:
+    """The transpose of `_convolve`: the transpose of each of its steps, in the opposite order."""
+    if len(along) == 2:
+        return ConvTranspose2d(Window.of(*along), groups)(x, w)
+    if len(along) == 1:
+        return _convolve_back([Sweep.still(1), *along], groups, x.unsqueeze(2), w.unsqueeze(2)).squeeze(2)
+    depth, batch, per_group = along[0], len(x), w.shape[1]
+    samples = x.swapaxes(1, 2).reshape(batch * depth.output, x.shape[1], *x.shape[3:])
+    slices = _convolve_back(along[1:], groups, samples, _depth_as_channels(w))
+    extent = slices.shape[2:]
+    slices = slices.reshape(batch, depth.output, groups, depth.size, per_group, *extent).moveaxis((2, 4), (-2, -1))
+    slices = slices.reshape(batch, depth.output * depth.size, *extent, groups * per_group).moveaxis(-1, 1)
+    return Resample(2, window_taps(depth).transposed)(slices)
+
+
+def _depth_as_channels(w: Tensor) -> Tensor:
+    outputs, inputs, depth, *size = w.shape
+    return w.swapaxes(1, 2).reshape(outputs, depth * inputs, *size)
+
+
+def _check(name: str, axes: int, x: Shape, w: Shape, groups: int, transposed: bool) -> None:
+    if len(w) != axes + 2 or len(x) != axes + 2 or 0 in w:
+        problem = f"it needs an input {LAYOUTS[axes]} and a weight of {axes + 2} axes; x[:, None] adds a channel axis"
     elif not hasattr(groups, "__index__") or groups < 1 or w[0] % groups:
         problem = f"groups={groups} must be a positive integer that divides {w[0]}"
     elif x[1] != (channels := w[0] if transposed else w[1] * groups):
-        mend = "it looks like NHWC, so pass x.transpose(0, 3, 1, 2)" if x[3] == channels else f"use in_channels={x[1]}"
-        problem = f"the weight expects {channels} channels and the input has {x[1]}; {mend}"
+        problem = f"the weight expects {channels} channels and the input has {x[1]}; "
+        if x[-1] == channels:
+            layout, order = ("NLC", "NHWC", "NDHWC")[axes - 1], (0, axes + 1, *range(1, axes + 1))
+            problem += f"it looks like {layout}, so pass x.transpose{order}"
+        else:
+            problem += f"use in_channels={x[1]}"
     else:
         return
     raise ValueError(f"{name}: an input of shape {x} does not fit a weight of shape {w}: {problem}")
 
 
-def conv2d(
-    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
-) -> Tensor:
-    """Cross-correlate (N, C, H, W) maps with (out, C / groups, rows, columns) kernels."""
-    weight = floating(weight)
-    w = weight._array
-    x = cast(input, w.dtype)
-    shape = x._array.shape
-    if len(shape) == 3 and w.ndim == 4 and shape[0] == w.shape[1] * groups:
-        return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
-    op = _conv_op(shape, w.shape, hashable(stride), hashable(padding), hashable(dilation), groups)
-    return op(x, weight, *with_bias("conv2d", bias, len(w), w.dtype))
-
-
 @lru_cache(1024, typed=True)
-def _conv_op(x: Shape, w: Shape, stride: Any, padding: Any, dilation: Any, groups: int) -> Conv2d:
-    _check("conv2d", x, w, groups, False)
+def _checked_sweeps(
+    name: str, axes: int, x: Shape, w: Shape, stride: Any, padding: Any, dilation: Any, groups: int
+) -> tuple[Sweep, ...]:
+    _check(name, axes, x, w, groups, False)
     try:
-        return Conv2d(slide((x[2], x[3]), w[2:], stride, padding, dilation), groups)
+        return sweeps(x[2:], w[2:], stride, padding, dilation)
     except ValueError as error:
-        raise ValueError(f"conv2d of an input of shape {x} with a weight of shape {w}: {error}") from None
+        raise ValueError(f"{name} of an input of shape {x} with a weight of shape {w}: {error}") from None
 
 
-def conv_transpose2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
-) -> Tensor:
-    """The transpose of `conv2d`; the weight is (C, out / groups, rows, columns)."""
-    weight = floating(weight)
-    x = cast(input, weight.dtype)
-    if x.ndim == 3 and x.shape[:1] == weight.shape[:1]:
-        return conv_transpose2d(x[None], weight, bias, stride, padding, output_padding, groups, dilation)[0]
-    _check("conv_transpose2d", x.shape, weight.shape, groups, True)
-    window = slide_back((x.shape[2], x.shape[3]), weight.shape[2:], stride, padding, output_padding, dilation)
-    y = ConvTranspose2d(window, groups)(x, weight)
-    for b in with_bias("conv_transpose2d", bias, y.shape[1], y.dtype):
-        y = y + b.reshape(-1, 1, 1)
-    return y
+def _conv(name: str, axes: int) -> Callable[..., Tensor]:
+    def conv(
+        input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+    ) -> Tensor:
+        """Cross-correlate (N, C, ...) with kernels of shape (out, C / groups, ...)."""
+        w = floating(weight)
+        x = cast(input, w.dtype)
+        if x.ndim == axes + 1 == w.ndim - 1 and len(x) == w.shape[1] * groups:
+            return unshared(conv(x[None], w, bias, stride, padding, dilation, groups)[0])
+        settings = hashable(stride), hashable(padding), hashable(dilation)
+        along = _checked_sweeps(name, axes, x.shape, w.shape, *settings, groups)
+        return unshared(_convolve(along, groups, x, w, *with_bias(name, bias, w.shape[0], w.dtype)))
+
+    return conv
+
+
+def _conv_transpose(name: str, axes: int) -> Callable[..., Tensor]:
+    def conv_transpose(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        dilation: Any = 1,
+    ) -> Tensor:
+        """The transpose of a convolution; the weight is (C, out / groups, ...)."""
+        w = floating(weight)
+        x = cast(input, w.dtype)
+        if x.ndim == axes + 1 and x.shape[:1] == w.shape[:1]:
+            return unshared(conv_transpose(x[None], w, bias, stride, padding, output_padding, groups, dilation)[0])
+        _check(name, axes, x.shape, w.shape, groups, True)
+        along = sweeps_back(x.shape[2:], w.shape[2:], stride, padding, output_padding, dilation)
+        y = _convolve_back(along, groups, x, w)
+        for b in with_bias(name, bias, y.shape[1], y.dtype):
+            y = y + b.reshape(-1, *[1] * axes)
+        return unshared(y)
+
+    return conv_transpose
+
+
+conv1d, conv2d, conv3d = for_each_rank("conv", _conv)
+conv_transpose1d, conv_transpose2d, conv_transpose3d = for_each_rank("conv_transpose", _conv_transpose)

@@ -10,7 +10,7 @@ from ..autograd import Op, Tensor, as_tensor
 from ..kernels.types import Array, Kernels
 from .activation import log_softmax, sigmoid
 from .base import Constant, Formula, cast, floating
-from .elementwise import Plain, absolute, clip, log, square, where
+from .elementwise import absolute, clip, exp, isfinite, log, square, where
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,13 +87,26 @@ class BinaryCrossEntropy(Op):
         return dy * (log(1 - p) - log(p)) if wanted else dy * (p - t) / clip(p * (1 - p), 1e-12)
 
 
-def _check_reduction(reduction: str) -> None:
+def read_reduction(reduction: str, size_average: bool | None = None, reduce: bool | None = None, **unknown: Any) -> str:
+    """`size_average` and `reduce` are PyTorch's older way to say the same, which its tutorials still use."""
+    if unknown:
+        raise TypeError(f"this loss has no option {', '.join(unknown)}")
+    if size_average is None and reduce is None:
+        return reduction
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
+
+
+def _checked_reduction(reduction: str, older: dict[str, Any]) -> str:
+    reduction = read_reduction(reduction, **older) if older else reduction
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+    return reduction
 
 
-def _reduce(losses: Tensor, reduction: str, weight: Any = None) -> Tensor:
-    _check_reduction(reduction)
+def _reduce(losses: Tensor, reduction: str, older: dict[str, Any], weight: Any = None) -> Tensor:
+    reduction = _checked_reduction(reduction, older)
     if weight is not None:
         losses = losses * cast(weight, losses.dtype).broadcast_to(losses.shape)
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
@@ -108,7 +121,6 @@ def _rows_and_targets(
     name: str, scores: Any, target: Any, weight: Any, ignore_index: int, reduction: str, smoothing: float
 ) -> tuple[Tensor, Tensor, tuple[int, ...]]:
     """The scores and their weighted targets as matrices, and the shape of the unreduced loss."""
-    _check_reduction(reduction)
     scores, target = floating(scores), as_tensor(target)
     shape, dtype = scores._array.shape, scores._array.dtype
     if not shape or 0 in shape[1:2]:
@@ -148,8 +160,10 @@ def cross_entropy(
     ignore_index: int = -100,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
+    **older: Any,
 ) -> Tensor:
     """Softmax and categorical cross-entropy in one, against class indices or rows of probabilities."""
+    reduction = _checked_reduction(reduction, older)
     rows, targets, places = _rows_and_targets(
         "cross_entropy", input, target, weight, ignore_index, reduction, label_smoothing
     )
@@ -160,11 +174,12 @@ _SUMMED = CrossEntropy(True)
 
 
 def nll_loss(
-    input: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean", **older: Any
 ) -> Tensor:
     """The negative log-likelihood of class indices, given log-probabilities."""
+    reduction = _checked_reduction(reduction, older)
     rows, targets, places = _rows_and_targets("nll_loss", input, target, weight, ignore_index, reduction, 0.0)
-    terms = -targets * where((targets == 0) & Plain(np.isinf)(rows), 0, rows)
+    terms = -targets * where((targets == 0) & ~isfinite(rows), 0, rows)
     return terms.sum(axis=1).reshape(places) if reduction == "none" else terms.sum()
 
 
@@ -179,36 +194,93 @@ def _paired(name: str, output: Any, target: Any) -> tuple[Tensor, Tensor]:
     return output, target
 
 
-def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
+def binary_cross_entropy(
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", **older: Any
+) -> Tensor:
     """Cross-entropy of probabilities against targets in [0, 1]."""
-    return _reduce(BinaryCrossEntropy()(*_paired("binary_cross_entropy", input, target)), reduction, weight)
+    return _reduce(BinaryCrossEntropy()(*_paired("binary_cross_entropy", input, target)), reduction, older, weight)
 
 
 def binary_cross_entropy_with_logits(
-    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None, **older: Any
 ) -> Tensor:
     """A sigmoid and binary cross-entropy in one, exact for large logits."""
     logits, target = _paired("binary_cross_entropy_with_logits", input, target)
     positive = target if pos_weight is None else target * cast(pos_weight, target.dtype).broadcast_to(target.shape)
-    return _reduce(positive * Softplus()(-logits) + (1 - target) * Softplus()(logits), reduction, weight)
+    return _reduce(positive * Softplus()(-logits) + (1 - target) * Softplus()(logits), reduction, older, weight)
 
 
-def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def mse_loss(input: Any, target: Any, *, reduction: str = "mean", **older: Any) -> Tensor:
     """The mean squared error."""
     output, target = _paired("mse_loss", input, target)
-    return _reduce(square(output - target), reduction)
+    return _reduce(square(output - target), reduction, older)
 
 
-def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def l1_loss(input: Any, target: Any, *, reduction: str = "mean", **older: Any) -> Tensor:
     """The mean absolute error."""
     output, target = _paired("l1_loss", input, target)
-    return _reduce(absolute(output - target), reduction)
+    return _reduce(absolute(output - target), reduction, older)
+
+
+def _huber(error: Tensor, delta: float) -> Tensor:
+    size = absolute(error)
+    return where(size < delta, 0.5 * square(error), delta * (size - 0.5 * delta))
+
+
+def huber_loss(input: Any, target: Any, *, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """Half the squared error up to an error of `delta`, and a straight line beyond."""
+    if not delta > 0:
+        raise ValueError(f"huber_loss needs a positive delta, not {delta}")
+    output, target = _paired("huber_loss", input, target)
+    return _reduce(_huber(output - target, delta), reduction, {})
+
+
+def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0, **older: Any) -> Tensor:
+    """The absolute error, rounded off below `beta`: `huber_loss` divided by its `delta`."""
+    if not beta >= 0:
+        raise ValueError(f"smooth_l1_loss needs a beta of at least 0, not {beta}")
+    output, target = _paired("smooth_l1_loss", input, target)
+    return _reduce(_huber(output - target, beta) / beta if beta else absolute(output - target), reduction, older)
+
+
+def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False, **older: Any) -> Tensor:
+    """The Kullback-Leibler divergence of log-probabilities from a target. "batchmean" gives its mean per sample."""
+    log_q, target = _paired("kl_div", input, target)
+    p, log_p = (exp(target), target) if log_target else (target, log(where(target == 0, 1, target)))
+    terms = p * (log_p - log_q)
+    if read_reduction(reduction, **older) == "batchmean":
+        return terms.sum() / prod(terms.shape[:1])
+    return _reduce(terms, reduction, older)
+
+
+def triplet_margin_loss(
+    anchor: Any,
+    positive: Any,
+    negative: Any,
+    margin: float = 1.0,
+    p: float = 2.0,
+    eps: float = 1e-6,
+    swap: bool = False,
+    *,
+    reduction: str = "mean",
+    **older: Any,
+) -> Tensor:
+    """By how much each anchor fails to be `margin` nearer to its positive than to its negative."""
+    far = pairwise_distance(anchor, negative, p, eps)
+    if swap:
+        far = far.minimum(pairwise_distance(positive, negative, p, eps))
+    return _reduce(clip(pairwise_distance(anchor, positive, p, eps) - far + margin, 0), reduction, older)
+
+
+def pairwise_distance(x1: Any, x2: Any, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
+    """The p-norm of the difference, along the last axis."""
+    return (floating(x1) - x2 + eps).norm(p, -1, keepdim)
 
 
 def sum_squared_error(input: Any, target: Any, *, reduction: str = "sum") -> Tensor:
     """Half the sum of squared errors, whose gradient is output - target."""
     output, target = _paired("sum_squared_error", input, target)
-    return _reduce(square(output - target), reduction) * 0.5
+    return _reduce(square(output - target), reduction, {}) * 0.5
 
 
 def one_hot(labels: Any, num_classes: int = -1) -> Tensor:

@@ -1,4 +1,4 @@
-"""Batch normalisation."""
+"""Normalisation: by the statistics of a batch, or by those of each sample."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ import numpy as np
 
 from ..autograd import Op, Tensor, state
 from ..kernels import reference
-from ..kernels.types import Array, Kernels
+from ..kernels.types import Array, Kernels, Shape
 from .base import Constant, Formula, cast, floating
+from .spatial import unshared
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,30 @@ class RunningAverage(Constant):
         return kernels.running_average(self.keep, self.take, running, batch)
 
 
+@dataclass(frozen=True, slots=True)
+class Standardize(Op):
+    """y = weight * (x - mean) / std + bias within each sample, so dx is dy * weight / std less its mean and trend."""
+
+    axes: Shape
+    eps: float
+
+    def forward(self, kernels: Kernels, x: Array, weight: Array, bias: Array) -> Array:
+        return kernels.standardize(self.axes, self.eps, x, weight, bias)
+
+    def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor]:
+        x, weight, _ = saved
+        return StandardizeGrad(self.axes, self.eps)(dy, x, weight)
+
+
+@dataclass(frozen=True, slots=True)
+class StandardizeGrad(Formula):
+    axes: Shape
+    eps: float
+
+    def forward(self, kernels: Kernels, dy: Array, x: Array, weight: Array) -> tuple[Array, Array, Array]:
+        return kernels.standardize_grad(self.axes, self.eps, dy, x, weight)
+
+
 def batch_norm(
     input: Any,
     running_mean: Any,
@@ -84,7 +109,8 @@ def batch_norm(
             raise ValueError(f"batch_norm: an input of shape {shape} is not (N, C, ...) for C in {found}")
     if len(shape) != 4:
         maps = x.reshape(*shape[:2], prod(shape[2:]), 1)
-        return batch_norm(maps, running_mean, running_var, weight, bias, training, momentum, eps).reshape(shape)
+        y = batch_norm(maps, running_mean, running_var, weight, bias, training, momentum, eps)
+        return unshared(y.reshape(shape))
     weight = cast(np.ones(shape[1]) if weight is None else weight, dtype)
     bias = cast(np.zeros(shape[1]) if bias is None else bias, dtype)
     if not training:
@@ -98,9 +124,14 @@ def batch_norm(
             "use a larger batch, or model.eval()"
         )
     y, mean, var = BatchNorm(eps)(x, weight, bias)
+    track(running_mean, running_var, mean, var, count, momentum)
+    return y
+
+
+def track(running_mean: Any, running_var: Any, mean: Tensor, var: Tensor, count: int, momentum: float) -> None:
+    """Move the running statistics towards those of `count` values. The running variance is the unbiased one."""
     for running, batch, take in (running_mean, mean, momentum), (running_var, var, momentum * count / (count - 1)):
         if isinstance(running, Tensor):
             running.assign(RunningAverage(1 - momentum, take)(running, batch))
         elif running is not None:
             running[...] = RunningAverage(1 - momentum, take)(running, batch).numpy()
-    return y

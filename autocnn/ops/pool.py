@@ -1,18 +1,21 @@
-"""Pooling. Each pool and its reverse are one another's gradient."""
+"""Pooling. Each pool and its reverse are one another's gradient.
 
+The ops work on maps. A signal is a map of one row, and a volume is pooled in two passes: see `_in_passes`.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from ..autograd import NOTHING, Op, Tensor
-from ..kernels.geometry import Window, pair, slide
+from ..kernels.geometry import Sweep, Window, per_axis, sweeps
 from ..kernels.types import Array, Kernels, Shape
 from .base import cast, floating
-from .conv import hashable
-from .shape import stack
+from .spatial import batched, for_each_rank, hashable
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,70 +88,98 @@ class AvgPoolSpread(Op):
         return AvgPool2d(self.window, self.scale)(dy)
 
 
+def _in_passes(along: Sequence[Sweep], pool: Callable[..., list[Tensor]], *inputs: Tensor) -> list[Tensor]:
+    """Pool over any number of axes by `pool(window, *maps)`, which takes and gives tensors of one shape."""
+    if len(along) == 2:
+        return pool(Window.of(*along), *inputs)
+    if len(along) == 1:
+        return [y.squeeze(2) for y in _in_passes([Sweep.still(1), *along], pool, *[x.unsqueeze(2) for x in inputs])]
+    # The largest or the sum of a block is that of its slices' results. So pool each slice, then along the depth.
+    batch, channels, depth, *extent = inputs[0].shape
+    slices = _in_passes(along[1:], pool, *[x.swapaxes(1, 2).reshape(batch * depth, channels, *extent) for x in inputs])
+    smaller = slices[0].shape[2:]
+    columns = [y.reshape(batch, depth, channels, prod(smaller)).swapaxes(1, 2) for y in slices]
+    pooled = pool(Window.of(along[0], Sweep.still(prod(smaller))), *columns)
+    return [y.reshape(batch, channels, along[0].output, *smaller) for y in pooled]
+
+
 @lru_cache(1024, typed=True)
-def _window(name: str, shape: Shape, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Window:
+def _checked_sweeps(
+    name: str, shape: Shape, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+) -> tuple[Sweep, ...]:
     try:
-        if len(shape) != 4:
-            raise ValueError("it needs maps of shape (N, C, H, W) or (C, H, W)")
-        padding = pair(padding, "padding", 0)
-        window = slide(shape[2:], size, size if stride in (None, ()) else stride, padding, dilation, ceil_mode)
-        if any(2 * p > k for p, k in zip(padding, window.size)):
-            raise ValueError(f"padding {padding} is more than half the kernel {window.size}")
+        padding = per_axis(padding, len(shape) - 2, "padding", 0)
+        along = sweeps(shape[2:], size, size if stride in (None, ()) else stride, padding, dilation, ceil_mode)
+        if any(2 * sweep.padding > sweep.size for sweep in along):
+            raise ValueError(f"padding {padding} is more than half the kernel {size}")
     except ValueError as error:
         raise ValueError(f"{name} of an input of shape {shape}: {error}") from None
-    return window
+    return along
 
 
-def max_pool2d(
-    input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
-) -> Tensor:
-    """The largest value of each window. The first of equal values wins, and a NaN beats any number."""
-    x = floating(input)
-    shape = x._array.shape
-    if len(shape) == 3:
-        return max_pool2d(x[None], kernel_size, stride, padding, dilation, ceil_mode)[0]
-    window = _window(
-        "max_pool2d", shape, hashable(kernel_size), hashable(stride), hashable(padding), hashable(dilation), ceil_mode
-    )
-    return MaxPool2d(window)(x)[0]
+def _largest(window: Window, x: Tensor, *positions: Tensor) -> list[Tensor]:
+    """The maxima and, if the position of each entry is given, their positions."""
+    y, winners = MaxPool2d(window)(x)
+    return [y, *[MaxPoolGather(window)(t, winners) for t in positions]]
 
 
-def avg_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window."""
-    x = floating(input)
-    if x.ndim == 3:
-        return avg_pool2d(x[None], kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)[0]
-    window = _window("avg_pool2d", x.shape, *map(hashable, (kernel_size, stride, padding)), 1, ceil_mode)
-    if divisor_override == 0:
-        raise ValueError("avg_pool2d: divisor_override must not be 0")
-    if divisor_override or not (ceil_mode or (any(window.padding) and not count_include_pad)):
-        return AvgPool2d(window, 1 / (divisor_override or prod(window.size)))(x)
-    counts = []  # windows at the edge cover fewer cells
-    for size, step, margin, _, extent, positions in zip(*window):
-        starts, reach = np.arange(positions) * step - margin, margin * count_include_pad
-        counts.append(np.minimum(starts + size, extent + reach) - np.maximum(starts, -reach))
-    return AvgPool2d(window, 1.0)(x) * cast(1 / np.outer(*counts), x.dtype)
+def _max_pool(name: str, axes: int) -> Callable[..., Any]:
+    def max_pool(
+        input: Any,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """The largest value of each window. The first of equal values wins, and a NaN beats any number."""
+        x, restore = batched(name, axes, floating(input))
+        settings = hashable(kernel_size), hashable(stride), hashable(padding), hashable(dilation)
+        along = _checked_sweeps(name, x.shape, *settings, ceil_mode)
+        if not return_indices:
+            return restore(_in_passes(along, _largest, x)[0])
+        positions = Tensor(np.arange(prod(x.shape[2:])).reshape(x.shape[2:])).broadcast_to(x.shape)
+        return tuple(map(restore, _in_passes(along, _largest, x, positions)))
+
+    return max_pool
 
 
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
-    """Mean pooling to a given size; None keeps an axis as it is."""
-    x = floating(input)
-    if x.ndim not in (3, 4) or 0 in x.shape[-2:]:
-        raise ValueError(f"adaptive_avg_pool2d needs maps of shape (N, C, H, W) or (C, H, W), not {x.shape}")
-    if isinstance(output_size, tuple | list) and len(output_size) == 2:
-        output_size = [extent if size is None else size for size, extent in zip(output_size, x.shape[-2:])]
-    (rows, columns), (height, width) = pair(output_size, "output_size"), x.shape[-2:]
-    if height % rows == 0 and width % columns == 0:
-        return avg_pool2d(x, (height // rows, width // columns))
-    for count, extent in (columns, width), (rows, height):
-        bands = [x[..., i * extent // count : -(-(i + 1) * extent // count)].mean(axis=-1) for i in range(count)]
-        x = stack(bands, -2)  # which leaves the other axis last
-    return x
+def _avg_pool(name: str, axes: int) -> Callable[..., Tensor]:
+    def avg_pool(
+        input: Any,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        """The mean of each window."""
+        x, restore = batched(name, axes, floating(input))
+        along = _checked_sweeps(name, x.shape, *map(hashable, (kernel_size, stride, padding)), 1, ceil_mode)
+        if divisor_override == 0:
+            raise ValueError(f"{name}: divisor_override must not be 0")
+        skips_padding = not count_include_pad and any(sweep.padding for sweep in along)
+        if divisor_override or not (ceil_mode or skips_padding):
+            return restore(_scaled_sums(along, 1 / (divisor_override or prod(sweep.size for sweep in along)), x))
+        counts = reduce(np.multiply.outer, [_cells_counted(sweep, count_include_pad) for sweep in along])
+        return restore(_scaled_sums(along, 1.0, x) * cast(1 / counts, x.dtype))
+
+    return avg_pool
+
+
+def _scaled_sums(along: Sequence[Sweep], scale: float, x: Tensor) -> Tensor:
+    scales = iter([scale])  # Only the first pass scales.
+    return _in_passes(along, lambda window, maps: [AvgPool2d(window, next(scales, 1.0))(maps)], x)[0]
+
+
+def _cells_counted(sweep: Sweep, count_padding: bool) -> Array:
+    """For each position along an axis, since windows at the edge may cover fewer cells."""
+    starts = np.arange(sweep.output) * sweep.stride - sweep.padding
+    margin = sweep.padding if count_padding else 0
+    return np.minimum(starts + sweep.size, sweep.input + margin) - np.maximum(starts, -margin)
+
+
+max_pool1d, max_pool2d, max_pool3d = for_each_rank("max_pool", _max_pool)
+avg_pool1d, avg_pool2d, avg_pool3d = for_each_rank("avg_pool", _avg_pool)

@@ -184,7 +184,7 @@ def test_layers_in_a_plain_container_are_not_silently_left_untrained(wrap):
         (lambda: nn.ModuleDict({"train": nn.ReLU()}), "taken by a method"),
         (lambda: nn.ModuleList()(1), "no forward"),
         (lambda: nn.Dropout(1.5), "between 0 and 1"),
-        (lambda: nn.MSELoss(size_average=False), "no option size_average"),
+        (lambda: nn.MSELoss(average=False), "no option average"),
         (lambda: nn.BatchNorm2d(2)(IMAGES[0]), "4 axes"),
         (lambda: nn.init.xavier_uniform_(ac.ones(3)), "two axes"),
         (lambda: nn.init.kaiming_normal_(ac.ones(3, 3), mode="in"), "fan_in"),

@@ -15,7 +15,7 @@ from ..backend import Runnable
 from ..kernel import like
 from ..symbolic import Computation, sketch
 from ..types import Array
-from . import channels, conv, elementwise, layout, loss, pool, products, update  # noqa: F401
+from . import channels, conv, elementwise, layout, loss, pool, products, resampling, update  # noqa: F401
 from .buffers import Buffer, Unsupported
 from .plan import Plan
 from .program import Program

@@ -7,7 +7,21 @@ from collections.abc import Callable
 from typing import Any
 
 from ..kernel import named
-from . import activations, conv, declared, dense, elementwise, indexing, loss, norm, pool, reductions, shapes, update  # noqa: F401
+from . import (  # noqa: F401
+    activations,
+    conv,
+    dense,
+    elementwise,
+    indexing,
+    loss,
+    norm,
+    pool,
+    reductions,
+    resampling,
+    shapes,
+    standardizing,
+    update,
+)
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

@@ -1,34 +1,12 @@
-"""The functions behind the layers, with PyTorch's names and arguments."""
+"""Padding, with PyTorch's arguments."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from ..autograd import Tensor, as_tensor
-from ..ops import shape
-from ..ops.activation import dropout, dropout2d, leaky_relu, log_softmax, relu, sigmoid, softmax, tanh
-from ..ops.conv import conv2d, conv_transpose2d
-from ..ops.loss import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    l1_loss,
-    mse_loss,
-    nll_loss,
-    one_hot,
-    sum_squared_error,
-)
-from ..ops.matmul import linear
-from ..ops.norm import batch_norm
-from ..ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+from ...autograd import Tensor, as_tensor
+from ...ops import shape
+from ...ops.spatial import unshared
 
-__all__ = [
-    "adaptive_avg_pool2d", "avg_pool2d", "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits",
-    "conv2d", "conv_transpose2d", "cross_entropy", "dropout", "dropout2d", "l1_loss", "leaky_relu", "linear",
-    "log_softmax", "max_pool2d", "mean_pool2d", "mse_loss", "nll_loss", "one_hot", "pad", "relu", "sigmoid", "softmax",
-    "sum_squared_error", "tanh",
-]  # fmt: skip
-
-mean_pool2d = avg_pool2d
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -42,10 +20,12 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | N
     widths = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[::2], pad[1::2]))[::-1]
     if any(size + min(a, 0) + min(b, 0) < 0 for (a, b), size in zip(widths, x.shape)):
         raise ValueError(f"pad {tuple(pad)} crops more than there is of shape {x.shape}")
-    if mode == "circular":  # what is cropped does not come round again
+    if mode == "circular":  # What is cropped does not come round again.
         x = _crop(x, widths)
     x = shape.pad(x, [(max(a, 0), max(b, 0)) for a, b in widths], _PAD_MODES[mode], value or 0)
-    return x if mode == "circular" else _crop(x, widths)
+    if mode != "circular":
+        x = _crop(x, widths)
+    return x.copy() if x is input else unshared(x)
 
 
 def _crop(x: Tensor, widths: list[tuple[int, int]]) -> Tensor:
