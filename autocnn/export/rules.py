@@ -14,7 +14,7 @@ import numpy as np
 
 from ..autograd import Op
 from ..kernels.geometry import Window
-from ..ops import activation, conv, elementwise, indexing, loss, matmul, norm, pool, reduce, shape
+from ..ops import activation, angles, conv, elementwise, indexing, loss, matmul, norm, pool, reduce, shape
 from .graph import Graph, Value
 from .indexing import index_add_rule, index_rule, put_rule
 
@@ -35,7 +35,7 @@ def _of_floats(kind: str, dtype: Any = None) -> Rule:
 
 
 def _single(g: Graph, *inputs: Value) -> list[Value]:
-    """Runtimes have convolution, mean pooling and erf in float32 only."""
+    """Runtimes have convolution, mean pooling, erf and arctan in float32 only."""
     return [g.cast(x, np.float32) for x in inputs]
 
 
@@ -52,6 +52,18 @@ def _expm1(g: Graph, op: Op, x: Value) -> Value:
     t = g.add("Tanh", g.add("Mul", x, 0.5))
     near_zero = g.add("Div", g.add("Mul", t, 2), g.add("Sub", 1, t))
     return g.where(g.test("Less", g.add("Abs", x), 1), near_zero, g.add("Sub", g.add("Exp", x), 1))
+
+
+def _arctan2(g: Graph, op: Op, a: Value, b: Value) -> Value:
+    """arctan(a / b), turned by half a circle where b is negative."""
+
+    def is_negative(x: Value) -> Value:
+        return g.test("Less", g.add("Add", x, g.add("Reciprocal", x)), 0)  # the reciprocal shows the sign of -0.0
+
+    a, b = _single(g, a, b)
+    angle = g.add("Atan", g.where(g.test("Equal", a, 0), a, g.add("Div", a, b)))
+    half_turn = g.where(is_negative(a), -np.pi, g.constant(np.pi, np.float32))
+    return g.where(is_negative(b), g.add("Add", angle, half_turn), angle)
 
 
 def _remainder(g: Graph, op: Op, a: Value, b: Value) -> Value:
@@ -221,6 +233,7 @@ RULES: dict[Any, Rule] = {
     elementwise.Abs: _same("Abs"),
     elementwise.Sin: _same("Sin"),
     elementwise.Cos: _same("Cos"),
+    angles.ArcTan2: _arctan2,
     np.sign: _same("Sign"),
     np.floor: _of_floats("Floor"),
     np.ceil: _of_floats("Ceil"),

@@ -163,7 +163,7 @@ def fit(
         )
         if saved:
             try:
-                loop.restore(saved)
+                loop.resume(saved)
             except RuntimeError as error:
                 raise ValueError(f"{checkpoint and checkpoint.path}: a checkpoint of another model: {error}") from None
         elif world.size > 1:

@@ -1,5 +1,6 @@
 """The loop behind `fit`: starts, of epochs, of blocks of steps. Its whole state can be saved between any two blocks."""
 
+import random
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -100,6 +101,12 @@ class Loop:
             self.scheduler.load_state_dict(state["scheduler"])
         generator().bit_generator.state = state["random"]
         self.at = Position(**state["position"])
+
+    def resume(self, saved: State) -> None:
+        self.restore(saved)
+        if "other random" in saved and self.world.size == 1:  # the file holds those of rank 0 alone
+            np.random.set_state(saved["other random"][0])
+            random.setstate(saved["other random"][1])
 
     def run(self) -> History:
         """Train to the end, and leave the model with the weights that the validation loss chose."""
@@ -262,7 +269,8 @@ class Loop:
 
     def _save(self) -> None:
         if self.checkpoint and self.world.rank == 0 and self._weights_are_finite():
-            self.checkpoint.save(self.state())
+            # A user's data set or model often draws from NumPy's or Python's own generator.
+            self.checkpoint.save(self.state() | {"other random": (np.random.get_state(), random.getstate())})
 
     def _diverged(self, what: str, *batch: Any) -> Diverged:
         bad_data = any(isinstance(t, Tensor) and not np.isfinite(t._array).all() for t in batch)

@@ -14,6 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from ..autograd import Tensor, wrap
+from ..autograd.tensor import check_device
 from ..data.errors import PathLike
 from ..kernels.types import Array
 
@@ -35,8 +36,12 @@ def save(state: Any, path: PathLike) -> None:
     write_whole(path, safetensors.numpy.save(arrays, metadata))
 
 
-def load(path: PathLike) -> Any:
-    """Read what `save` wrote, or any safetensors file as a dict of Tensors. bfloat16 becomes float32."""
+def load(path: PathLike, map_location: Any = None, *, weights_only: bool = True) -> Any:
+    """Read what `save` wrote, or any safetensors file as a dict of Tensors. bfloat16 becomes float32.
+
+    The other arguments are PyTorch's. No file can hold code, so `weights_only` changes nothing.
+    """
+    check_device(map_location)
     path = Path(path).expanduser()
     with open(path, "rb") as file:
         start = file.read(9)
@@ -119,8 +124,11 @@ def _flatten(value: Any, key: str, arrays: dict[str, Array]) -> Any:
         return {"list" if isinstance(value, list) else "tuple": items}
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, int | float | str | None):
-        mend = "; save its state_dict()" * hasattr(value, "state_dict")
-        mend += "; give its .numpy()" * hasattr(value, "numpy")  # PyTorch's tensors have our class name
+        mend = ""
+        if hasattr(value, "state_dict"):
+            mend = "; save its state_dict(), and give that to load_state_dict later"
+        elif hasattr(value, "numpy"):  # one of PyTorch's tensors
+            mend = "; give its .numpy()"
         raise TypeError(f"cannot save a {type(value).__name__}{key and f' at {key!r}'}{mend}")
     return value
 

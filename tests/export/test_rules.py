@@ -68,6 +68,7 @@ FLOATS = {
     "smooth": lambda x: [getattr(activation, name)(x * 9) for name in ("silu", "mish", "gelu", "elu", "softplus")],
     "hard": lambda x: (activation.hardswish(x * 2), activation.relu6(x * 9), activation.gelu(x, "tanh")),
     "small arguments": lambda x: (ac.expm1(x * 1e-9), ac.expm1(x * 9), ac.erf(x), ac.rsqrt(abs(x))),
+    "angles": lambda x: (ac.arctan2(x, x.flip(1)), ac.arctan2(x.relu(), x.round()), ac.arccos(x.clip(-1, 1))),
     "winners": lambda x: MaxPoolGather(WINDOW)(x * x, MaxPool2d(WINDOW)(x)[1]),
     "statistics": lambda x: (x.var(axis=1), x.std(axis=(2, 3)), x.norm(axis=1), x.norm(3), x.logsumexp(axis=2)),
     "gather": lambda x: (x.gather(1, labels(x)[:, None]), ac.take_along_axis(x, x.argmin(-1, True), -1)),

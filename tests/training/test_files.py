@@ -85,6 +85,13 @@ def test_bad_files_are_refused_by_name(tmp_path):
         ac.save(nn.Linear(1, 1), tmp_path / "model")
 
 
+def test_load_takes_pytorchs_arguments(tmp_path):
+    ac.save({"epoch": 3}, tmp_path / "a")
+    assert ac.load(tmp_path / "a", map_location="cpu", weights_only=True) == {"epoch": 3}
+    with pytest.raises(ValueError, match="tpu"):
+        ac.load(tmp_path / "a", "tpu")
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")

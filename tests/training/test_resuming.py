@@ -1,5 +1,6 @@
 """A checkpoint goes on as the training that it was, or is refused with the setting that differs."""
 
+import random
 import shutil
 from functools import partial
 
@@ -89,6 +90,21 @@ def test_the_same_optimiser_and_schedule_can_go_on(schedule, tmp_path):
         fit(model, blobs(), optimizer, epochs=epochs, scheduler=scheduler, checkpoint=tmp_path / "state", resume=True)
     np.testing.assert_array_equal(weights(model), train(None, 4, schedule=schedule))
     np.testing.assert_array_equal(train(tmp_path / "state", 5, schedule=schedule), train(None, 5, schedule=schedule))
+
+
+def test_a_data_set_that_draws_from_numpy_and_python_resumes_exactly(tmp_path):
+    class Noisy(list):
+        def __getitem__(self, i):
+            x, y = super().__getitem__(i)
+            return x + np.random.rand() + random.random(), y
+
+    def seeded(seed, path, epochs):
+        np.random.seed(seed)
+        random.seed(seed)
+        return train(path, epochs, data=Noisy(zip(*blobs())))
+
+    seeded(0, tmp_path / "first", 1)
+    np.testing.assert_array_equal(seeded(1, tmp_path / "first", 2), seeded(0, tmp_path / "second", 2))
 
 
 def test_a_loader_with_a_sampler_resumes_exactly_within_an_epoch(tmp_path):
