@@ -12,6 +12,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ from ..training.statistics import SETTLING_STEPS, measure_statistics, running_no
 from ..training.world import World, launched_ranks, mpi_world
 from . import folder, replacing, settings
 from .common import MODEL_HELP, build, find_maker, load_weights, model_of, print_json
+from .explosion import refuse_explosion
 from .outcome import finish
 from .trial import refuse_probabilities, try_out
 
@@ -59,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", choices=("cpu", "cuda"), default="cpu", help="where to compute (default: cpu)")
     add("--threads", type=settings.number(int, 1), metavar="N", help="the default is all cores")
     add("--distributed", action="store_true", help="train one model on all ranks of mpiexec or srun")
-    about = "record the step once and replay it (default: for built-in layers only)"
+    about = "record the step once and replay it (the default)"
     add("--compile", action=argparse.BooleanOptionalAction, help=about)
     add("--chunk-size", type=settings.number(int, 1), metavar="N", help="the most samples to run at once")
     about = "the longest time between checkpoints (default: 30)"
@@ -152,7 +154,7 @@ def _train(
         load_weights(model, start, Path(weights))
     loss = settings.make_loss(chosen)
     criterion = Criterion(loss, train.labels)
-    output = try_out(model, name, train, criterion, chosen["batch_size"])
+    output, first_loss = try_out(model, name, train, criterion, chosen["batch_size"])
     if not stored:
         refuse_probabilities(output, name, chosen["loss"])
     description = {
@@ -197,6 +199,9 @@ def _train(
             resume=True,
             compile=args.compile,
             distributed=args.distributed,
+            on_epoch=partial(
+                refuse_explosion, start=first_loss, epochs=chosen["epochs"], keeps_best=bool(chosen["patience"])
+            ),
             progress=not args.quiet,
         )
     except (KeyboardInterrupt, SystemExit):

@@ -12,9 +12,9 @@ from ..training.criterion import Criterion
 TAKE_LOGITS = ("cross_entropy", "binary_cross_entropy_with_logits")
 
 
-def try_out(model: Module, name: str, train: Dataset, criterion: Criterion, batch_size: int) -> Tensor:
-    """Run the model in both modes, and return its output in eval mode. The model is left as it was."""
-    classes, outputs = len(train.classes or ()), []
+def try_out(model: Module, name: str, train: Dataset, criterion: Criterion, batch_size: int) -> tuple[Tensor, float]:
+    """Run the model in both modes, and leave it as it was. Return its output and its loss in eval mode."""
+    classes, results = len(train.classes or ()), []
     for training, count in (False, 2), (True, min(3, batch_size or 3)):
         x, y = map(Tensor, train.batch([0, -1, 0][:count]))
         with borrowed(model, training=training, undo=True):
@@ -25,11 +25,11 @@ def try_out(model: Module, name: str, train: Dataset, criterion: Criterion, batc
             raise ValueError(
                 f"{name} gives outputs of shape {output.shape} for a batch of {count}, but there are {classes} classes"
             )
-        criterion(output, y)
-        outputs.append(output)
+        loss = criterion(output, y).item()
+        results.append((output, loss / count if criterion.summed else loss))
     if not output.requires_grad:
         raise ValueError(f"{name} has nothing to train: its output depends on no parameter that requires a gradient")
-    return outputs[0]
+    return results[0]
 
 
 def refuse_probabilities(output: Tensor, name: str, loss: str) -> None:

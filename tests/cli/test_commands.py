@@ -213,7 +213,7 @@ def test_a_run_is_never_overwritten_unasked(quick, pictures):
 
 
 def test_divergence_is_one_message_and_leaves_finite_weights(quick):
-    assert "no longer finite" in quick.refuses("train", "--optimizer", "sgd", "--lr", 1e9, "--out", "run")
+    assert "no longer finite" in quick.refuses("train", "--optimizer", "sgd", "--lr", 1e38, "--out", "run")
     assert all(np.isfinite(t.numpy()).all() for t in ac.load("run/model.safetensors").values())
 
 

@@ -34,10 +34,10 @@ def stop_at_call(patch, owner, name, number):
     patch.setattr(owner, name, stopping)
 
 
-def test_a_training_that_diverges_replaces_nothing(quick, old):
-    assert "run stays as it was" in quick.refuses(
-        "train", "--out", "run", "--overwrite", "--optimizer", "sgd", "--lr", 1e9
-    )
+@pytest.mark.parametrize("rate", [1e38, 1e9, 3e3])  # only the first makes the loss infinite
+def test_a_training_that_diverges_replaces_nothing(quick, old, rate):
+    words = "--overwrite", "--optimizer", "minibatch", "--lr", rate, "--epochs", 2
+    assert "run stays as it was" in quick.refuses(*TRAIN, *words)
     assert files() == old and not Path("run", replacing.WAITING).exists()
     assert quick.json("train", "--out", "run", "--resume")["classes"] == ["bottom", "top"]
 
