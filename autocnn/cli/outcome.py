@@ -11,8 +11,8 @@ from ..autograd import Tensor
 from ..data import Dataset
 from ..kernels.types import Array
 from ..nn import Module
+from ..nn.borrowing import borrowed
 from ..training import History, save
-from ..training.evaluation import in_mode
 from ..training.serialization import write_whole
 from . import folder, report
 from .scores import probabilities
@@ -65,7 +65,7 @@ def _draw(
     write_whole(path / folder.REPORT, report.page(title, summary, curves.getvalue(), description["settings"], judged))
     x, y = map(Tensor, judged[0].batch([0, -1]))
     try:
-        with in_mode(model, True):
+        with borrowed(model, training=True, undo=True):
             trace = viz.trace(loss(model(x), y), model, title=title)
         trace.save(path / folder.GRAPH)
         trace.save(path / folder.PAGE)

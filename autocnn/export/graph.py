@@ -58,6 +58,10 @@ class Graph:
         """`x` in a dtype that runtimes do arithmetic in."""
         return self.cast(x, np.promote_types(x.dtype, np.float32) if x.dtype.kind == "f" else np.int64)
 
+    def single(self, *inputs: Value) -> list[Value]:
+        """Runtimes have convolution, mean pooling, erf and arctan in float32 only."""
+        return [self.cast(x, np.float32) for x in inputs]
+
     def where(self, condition: Value, a: Any, b: Any) -> Value:
         dtype = (a if isinstance(a, Value) else b).dtype
         a, b = (x if isinstance(x, Value) else self.constant(x, dtype) for x in (a, b))

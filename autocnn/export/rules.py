@@ -7,14 +7,13 @@ An op with no rule is exported as its NumPy definition, where that is made of op
 
 from collections.abc import Callable
 from functools import partial
-from math import isclose, prod
 from typing import Any
 
 import numpy as np
 
 from ..autograd import Op
-from ..kernels.geometry import Window
-from ..ops import activation, angles, conv, elementwise, indexing, loss, matmul, norm, pool, reduce, shape
+from ..ops import activation, angles, conv, elementwise, indexing, loss, matmul, norm, pool, reduce, resample, shape
+from . import windows
 from .graph import Graph, Value
 from .indexing import index_add_rule, index_rule, put_rule
 
@@ -32,11 +31,6 @@ def _logical(kind: str) -> Rule:
 
 def _of_floats(kind: str, dtype: Any = None) -> Rule:
     return lambda g, op, x: g.add(kind, g.cast(x, np.promote_types(x.dtype, np.float32)), dtype=dtype)
-
-
-def _single(g: Graph, *inputs: Value) -> list[Value]:
-    """Runtimes have convolution, mean pooling, erf and arctan in float32 only."""
-    return [g.cast(x, np.float32) for x in inputs]
 
 
 def _log1p(g: Graph, x: Value) -> Value:
@@ -60,7 +54,7 @@ def _arctan2(g: Graph, op: Op, a: Value, b: Value) -> Value:
     def is_negative(x: Value) -> Value:
         return g.test("Less", g.add("Add", x, g.add("Reciprocal", x)), 0)  # the reciprocal shows the sign of -0.0
 
-    a, b = _single(g, a, b)
+    a, b = g.single(a, b)
     angle = g.add("Atan", g.where(g.test("Equal", a, 0), a, g.add("Div", a, b)))
     half_turn = g.where(is_negative(a), -np.pi, g.constant(np.pi, np.float32))
     return g.where(is_negative(b), g.add("Add", angle, half_turn), angle)
@@ -117,58 +111,6 @@ def _matmul(g: Graph, op: matmul.MatMul, a: Value, b: Value) -> Value:
     return g.add("MatMul", factor(a, op.transpose_a), factor(b, op.transpose_b))
 
 
-def _margins(window: Window) -> tuple[int, ...]:
-    """The padding above, to the left, below and to the right."""
-    return *window.padding, *(full - n - near for full, n, near in zip(window.padded, window.input, window.padding))
-
-
-def _sliding(window: Window) -> dict[str, Any]:
-    return {"kernel_shape": window.size, "strides": window.stride, "pads": _margins(window)}
-
-
-def _conv(g: Graph, op: conv.Conv2d, *inputs: Value) -> Value:
-    return g.add("Conv", *_single(g, *inputs), group=op.groups, dilations=op.window.dilation, **_sliding(op.window))
-
-
-def _conv_transpose(g: Graph, op: conv.ConvTranspose2d, x: Value, w: Value) -> Value:
-    window = op.window
-    unreached = [full - (out - 1) * s - (k - 1) * d - 1 for k, s, _, d, _, out, full in zip(*window, window.padded)]
-    more, left = np.divmod(unreached, window.stride)  # ONNX Runtime wants output_padding below the stride
-    x, w = _single(g, x, w)
-    x = g.add("Pad", x, [0, 0, *more], 0, [2, 3]) if more.any() else x
-    options = {"group": op.groups, "dilations": window.dilation, "output_padding": left.tolist()}
-    return g.add("ConvTranspose", x, w, **options, **_sliding(window))
-
-
-def _max_pool(g: Graph, op: pool.MaxPool2d, x: Value) -> tuple[Value, Value]:
-    """The maxima and their winners. The nodes for the winners are dropped again unless the model uses them."""
-    x, options = g.wide(x), _sliding(op.window)
-    winners = g.add("ArgMax", _windows(g, op.window, x, -np.inf), dtype=np.int64, axis=4, keepdims=0)
-    if any(margin >= size for margin, size in zip(options["pads"], op.window.size * 2)):  # ONNX Runtime refuses these
-        x = g.add("Pad", x, options.pop("pads"), -np.inf, [2, 3])
-    return g.add("MaxPool", x, dilations=op.window.dilation, **options), winners
-
-
-def _at_winners(g: Graph, op: pool.MaxPoolGather, x: Value, winners: Value) -> Value:
-    places = g.add("Unsqueeze", g.cast(winners, np.int64), [4])
-    return g.add("Squeeze", g.add("GatherElements", _windows(g, op.window, g.wide(x), 0), places, axis=4), [4])
-
-
-def _windows(g: Graph, window: Window, x: Value, filling: float) -> Value:
-    """(N, C, H, W) as (N, C, rows of windows, columns of windows, cells of a window)."""
-    x = g.add("Pad", x, _margins(window), filling, [2, 3])
-    for axis in 1, 0:
-        starts = np.arange(window.output[axis]) * window.stride[axis]
-        x = g.add("Gather", x, starts[:, None] + np.arange(window.size[axis]) * window.dilation[axis], axis=2 + axis)
-    return g.add("Reshape", g.add("Transpose", x, perm=[0, 1, 2, 4, 3, 5]), [0, 0, 0, 0, -1])
-
-
-def _avg_pool(g: Graph, op: pool.AvgPool2d, x: Value) -> Value:
-    y = g.add("AveragePool", *_single(g, x), count_include_pad=1, **_sliding(op.window))
-    factor = op.scale * prod(op.window.size)
-    return y if isclose(factor, 1) else g.add("Mul", y, factor)
-
-
 def _pad(g: Graph, op: shape.Pad, x: Value) -> Value:
     return g.add("Pad", g.wide(x), np.transpose(op.widths).ravel(), op.value) if op.widths else x
 
@@ -179,11 +121,6 @@ def _batch_norm(g: Graph, op: norm.BatchNorm, *inputs: Value) -> Value:
     var = g.add("ReduceMean", g.add("Mul", centred, centred), [0, 2, 3])
     scale = g.add("Div", g.add("Unsqueeze", weight, [1, 2]), g.add("Sqrt", g.add("Add", var, op.eps)))
     return g.add("Add", g.add("Mul", centred, scale), g.add("Unsqueeze", bias, [1, 2]))
-
-
-def _softplus(g: Graph, op: Op, x: Value) -> Value:
-    x = g.wide(x)
-    return g.add("Add", g.add("Relu", x), _log1p(g, g.add("Exp", g.add("Neg", g.add("Abs", x)))))
 
 
 def _class_targets(g: Graph, op: loss.ClassTargets, labels: Value, *weight: Value) -> Value:
@@ -226,7 +163,7 @@ RULES: dict[Any, Rule] = {
     elementwise.Where: lambda g, op, condition, a, b: g.where(condition, g.wide(a), g.wide(b)),
     elementwise.Exp: _same("Exp"),
     elementwise.Expm1: _expm1,
-    elementwise.Erf: lambda g, op, x: g.add("Erf", *_single(g, x)),
+    elementwise.Erf: lambda g, op, x: g.add("Erf", *g.single(x)),
     elementwise.Log: _same("Log"),
     elementwise.Log1p: lambda g, op, x: _log1p(g, g.wide(x)),
     elementwise.Sqrt: _same("Sqrt"),
@@ -283,14 +220,14 @@ RULES: dict[Any, Rule] = {
     reduce.Extreme: lambda g, op, x: _reduce(g, "ReduceMax" if op.largest else "ReduceMin", x, op.axes, op.keepdims),
     matmul.MatMul: _matmul,
     matmul.Linear: lambda g, op, *inputs: g.add("Gemm", *map(g.wide, inputs), transB=1),
-    conv.Conv2d: _conv,
-    conv.ConvTranspose2d: _conv_transpose,
-    pool.MaxPool2d: _max_pool,
-    pool.MaxPoolGather: _at_winners,
-    pool.AvgPool2d: _avg_pool,
+    conv.Conv2d: windows.conv_rule,
+    conv.ConvTranspose2d: windows.conv_transpose_rule,
+    pool.MaxPool2d: windows.max_pool_rule,
+    pool.MaxPoolGather: windows.at_winners_rule,
+    pool.AvgPool2d: windows.avg_pool_rule,
+    resample.Resample: windows.resample_rule,
     norm.Normalize: lambda g, op, *inputs: g.add("BatchNormalization", *map(g.wide, inputs), epsilon=float(op.eps)),
     norm.BatchNorm: _batch_norm,
-    loss.Softplus: _softplus,
     loss.ClassTargets: _class_targets,
     loss.CrossEntropy: _cross_entropy,
     loss.BinaryCrossEntropy: _binary_cross_entropy,

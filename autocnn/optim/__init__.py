@@ -1,6 +1,7 @@
 """Optimisers, which turn gradients into new parameter values."""
 
-from . import absent, lr_scheduler
+from ..nn import absent
+from . import lr_scheduler
 from .adam import Adam, AdamW
 from .adaptive import Adadelta, Adagrad, RMSprop
 from .descent import SGD, BatchGD, MiniBatchGD
@@ -9,5 +10,4 @@ from .muon import Muon
 from .optimizer import Optimizer
 
 
-def __getattr__(name: str) -> None:
-    raise absent.missing(__name__, name, absent.OPTIMIZERS)
+__getattr__ = absent.explain_absence(globals())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
-from . import absent
+from ..nn.absent import explain_absence
 from .optimizer import Group, Optimizer
 
 
@@ -465,5 +465,4 @@ class ReduceLROnPlateau(LRScheduler):
                 group["lr"] = lower if group["lr"] - lower > self.eps else group["lr"]
 
 
-def __getattr__(name: str) -> None:
-    raise absent.missing(__name__, name, absent.SCHEDULES)
+__getattr__ = explain_absence(globals())

@@ -17,10 +17,6 @@ from .reading import Pair, first_pair, for_scoring, labels_of, pairs
 from .world import World
 
 
-def in_mode(model: Module, training: bool) -> Any:
-    return borrowed(model, training=training)
-
-
 def predict(model: Module, data: Any) -> Array:
     """The model's outputs in eval mode for every sample, computed a few samples at a time."""
     if isinstance(data, list) and data and not isinstance(data[0], tuple):

@@ -151,4 +151,6 @@ RULES: dict[Any, type[Rules]] = {
     F.mse_loss: Distance,
     F.sum_squared_error: Distance,
     F.l1_loss: Distance,
+    F.smooth_l1_loss: Distance,
+    F.huber_loss: Distance,
 }

@@ -228,5 +228,5 @@ def test_every_name_of_pytorchs_is_here_or_points_to_the_absences(torch):
     for ours, theirs in (optim, torch.optim), (optim.lr_scheduler, torch.optim.lr_scheduler):
         for name in theirs.__all__:
             if not hasattr(ours, name):
-                with pytest.raises(AttributeError, match="; use .*from-pytorch.md"):
+                with pytest.raises(AttributeError, match="from-pytorch.md"):
                     getattr(ours, name)

@@ -7,7 +7,7 @@ import autocnn as ac
 from autocnn.autograd import Observer, observe
 from autocnn.export import ExportError
 from tests.ops.samples import Draw
-from tests.ops.table import ROWS, evaluate
+from tests.ops.table import all_rows, evaluate
 
 # Updates and gradients, which no forward pass in eval mode runs, and the ops that run Python of their own.
 NOT_FORWARD = {"SgdStep", "AdamStep", "RuleStep", "RunningAverage", "PooledWeightGrad", "AllGather", "AllReduce"}
@@ -22,7 +22,7 @@ class Watcher(Observer):
         self.excused |= op.is_random or not op.is_built_in or op.name in NOT_FORWARD
 
 
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.code)
+@pytest.mark.parametrize("row", all_rows(), ids=lambda row: row.code)
 def test_a_row_exports_and_onnx_runtime_agrees(row, exported):
     names = row.sample(Draw(0, False))
     floats = {name: v for name, v in names.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"}
@@ -34,7 +34,7 @@ def test_a_row_exports_and_onnx_runtime_agrees(row, exported):
         for name, v in floats.items():
             given[name] = x[0, start : start + v.size].reshape(v.shape).clone()
             start += v.size
-        return evaluate(row.code, ac, given), x
+        return evaluate(row.code, ac, row.helpers | given), x
 
     with np.errstate(all="ignore"), ac.no_grad():
         with observe(Watcher()) as watcher:

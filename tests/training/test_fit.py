@@ -174,6 +174,8 @@ def test_a_last_batch_of_one_does_not_stop_batch_norm():
         (3, [nn.Sigmoid()], nn.BCELoss(reduction="sum"), (0, 1)),
         (3, [], "cross_entropy", (0, 1)),
         (1, [nn.Tanh()], F.sum_squared_error, (-1, 1)),
+        (3, [], nn.SmoothL1Loss(beta=0.5), (0, 1)),
+        (3, [], "huber_loss", (0, 1)),
         (3, [nn.ScaledTanh()], nn.MSELoss(), (-1, 1)),
     ],
 )
