@@ -1,7 +1,6 @@
 """Forks, threads, other CPUs, and the cache of compiled kernels."""
 
 import os
-import platform
 import subprocess
 import sys
 import textwrap
@@ -15,15 +14,17 @@ import pytest
 import autocnn as ac
 import autocnn.nn.functional as F
 from autocnn import nn, optim
+from autocnn.kernels.cpu.routines.vectors import LANES
 
 ROOT = Path(__file__).parents[2]
+X86_CPUS = {8: ("haswell", "+avx,+avx2,+fma,+sse4.2"), 4: ("nehalem", "+sse4.2")}  # by their lanes
 RELU = "import autocnn as ac; print(ac.relu(ac.ones(100_000)).numpy().sum())"
 
 
 def python(code, **environment):
     command = [sys.executable, "-c", textwrap.dedent(code)]
     result = subprocess.run(
-        command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment, timeout=280
+        command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment, timeout=900
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result
@@ -47,6 +48,7 @@ def train(model, steps=30, wrap=lambda step: step):
     return b"".join(p.numpy().tobytes() for p in model.parameters())
 
 
+@pytest.mark.posix
 def test_a_forked_child_trains_to_the_same_bits():
     python(
         """
@@ -116,16 +118,17 @@ def test_the_pool_of_memory_stays_bounded_as_shapes_change():
     )
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="narrows an x86 CPU")
-def test_the_kernels_pass_without_avx512():
+@pytest.mark.parametrize("lanes", [lanes for lanes in X86_CPUS if lanes < LANES])
+def test_the_kernels_pass_with_narrower_vectors(lanes):
+    cpu, features = X86_CPUS[lanes]
     python(
-        """
+        f"""
         import sys, pytest
         from autocnn.kernels.cpu.routines.vectors import LANES
 
-        assert LANES == 8
-        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels/test_tuned.py"]))
+        assert LANES == {lanes}
+        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels", "--ignore", {__file__!r}]))
         """,
-        NUMBA_CPU_NAME="haswell",
-        NUMBA_CPU_FEATURES="+avx,+avx2,+fma,+sse4.2",
+        NUMBA_CPU_NAME=cpu,
+        NUMBA_CPU_FEATURES=features,
     )
