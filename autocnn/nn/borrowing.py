@@ -4,6 +4,7 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,11 @@ def borrowed(*models: Any, training: bool | None = False, undo: bool = False) ->
     """Run the models in eval mode within the block. Other threads still see the modes that they had.
 
     `training=True` asks for training mode, where a model that is already training keeps its layers' own modes.
-    `training=None` keeps every mode. Arguments that are not modules are ignored.
+    `training=None` keeps every mode. A compiled module counts as that module, and all else is ignored.
 
     With `undo`, the modules' attributes, their buffers and the random generators are put back afterwards.
     """
-    roots = [model for model in models if isinstance(model, Module)]
+    roots = [model for model in map(unwrap, models) if isinstance(model, Module)]
     modules = [module for root in roots for module in root.modules()]
     # A class with its own `train` method may switch more than the flag, and threads would share that.
     has_own_switch = any(type(module).train is not Module.train for module in modules)

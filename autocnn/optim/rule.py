@@ -19,7 +19,8 @@ class RuleStep(Constant):
     names: tuple[str, ...]
 
     def forward(self, kernels: Kernels, settings: Array, *arrays: Array) -> tuple[Array, ...]:
-        results, count = [], 2 + len(self.names)
+        results: list[Array] = []
+        count = 2 + len(self.names)
         for start in range(0, len(arrays), count):
             w, grad, *kept = arrays[start : start + count]
             state = dict(zip(self.names, kept))

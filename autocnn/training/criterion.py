@@ -1,6 +1,6 @@
 """The loss that `fit` was given: which built-in it is, if any, and so which rules apply to it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -61,10 +61,10 @@ class Criterion:
     def _lacks_levels(self) -> bool:
         return isinstance(self.rules, Distance) and self.levels is None
 
-    def learn_levels(self, model: Module, inputs: Array) -> None:
-        """Where the caller gave no levels, take the model's from one pass on these inputs."""
+    def learn_levels(self, model: Module, example: Callable[[], tuple[Array, Any]]) -> None:
+        """Where the caller gave no levels, take the model's from one pass on the samples that `example` gives."""
         if self._lacks_levels() and self.rules.labels.ids:
-            x = Tensor(inputs)
+            x = Tensor(example()[0])
             x.requires_grad = x.dtype.kind == "f"  # so that a frozen model leaves a graph too
             with borrowed(model), enable_grad():
                 self.rules.levels = _default_levels(model(x.clone()))

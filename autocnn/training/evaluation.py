@@ -1,6 +1,7 @@
 """A model's outputs, loss and accuracy on a data set. The model is only read, so any number of threads may share it."""
 
 from collections.abc import Iterable, Iterator
+from inspect import unwrap
 from itertools import islice
 from math import nan
 from typing import Any
@@ -34,6 +35,8 @@ def outputs(model: Module, data: Any) -> Iterator[Array]:
 
 
 def _output(model: Module, x: Array) -> Array:
+    if not isinstance(unwrap(model), Module):  # a function's modules could not be put in eval mode
+        raise TypeError(f"the model must be an autocnn.nn.Module, not {type(model).__name__}")
     with borrowed(model), no_grad():
         output = model(wrap(x))
     if not isinstance(output, Tensor):
@@ -46,9 +49,9 @@ def evaluate(
 ) -> dict[str, float]:
     """The "loss" and, where the targets are classes, the "accuracy" in eval mode. `loss` and `targets` are `fit`'s."""
     data = for_scoring(data)
-    x, _ = first_pair(data)
+    example = first_pair(data)
     criterion = Criterion(loss, labels_of(data), targets)
-    criterion.learn_levels(model, x)
+    criterion.learn_levels(model, lambda: example)
     return measure(model, data, criterion, World(), "the data")
 
 

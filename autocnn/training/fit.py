@@ -93,12 +93,17 @@ def fit(
     train, validation = split_off_validation(train, validation, needed=restarts > 1 or patience is not None)
     if transform and holds_out and validation is not None:
         validation = DataLoader(validation, default_chunk(validation), augment=transform)
-    example = first_pair(train)
+    inputs, labels = first_pair(train)
+
+    def example() -> Pair:
+        """A few samples as the model gets them, since `augment` may change their shape."""
+        return inputs if augment is None else np.array(augment(inputs.copy(), np.random.default_rng(0))), labels
+
     criterion = Criterion(loss, labels_of(train), targets)
-    criterion.learn_levels(model, example[0])
+    criterion.learn_levels(model, example)
     _check_stray_parameters(optimizer, model, criterion, example)
     if validation is not None:
-        _check_alike(train, validation, example[1])
+        _check_alike(train, validation, labels)
     gradient = Gradient(model, criterion, world, optimizer.parameters())
     synchronise(world, [*gradient.parameters, *model.buffers()])
     if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
@@ -216,14 +221,17 @@ def _check_optimizer(optimizer: Any, model: Module, clip: float | None) -> None:
         raise ValueError(f"{type(optimizer).__name__} searches along true gradients, so they cannot be clipped")
 
 
-def _check_stray_parameters(optimizer: Optimizer, model: Module, criterion: Criterion, example: Pair) -> None:
+def _check_stray_parameters(
+    optimizer: Optimizer, model: Module, criterion: Criterion, example: Callable[[], Pair]
+) -> None:
     """Refuse an optimiser that was made before a layer was replaced. It would leave the new layer untrained."""
     held, own = set(optimizer.parameters()), set(model.parameters())
     untrained = [name for name, p in model.named_parameters() if p.requires_grad and p not in held]
     if not untrained or held <= own:
         return
+    x, y = map(Tensor, example())
     with borrowed(model, undo=True), enable_grad():
-        loss = criterion(model(Tensor(example[0])), Tensor(example[1]))
+        loss = criterion(model(x), y)
     used = {source for node in reverse_order([loss._node]) for source in node.sources}  # a loss may have parameters
     if strays := [p for p in optimizer.parameters() if p not in own and p not in used]:
         raise ValueError(

@@ -430,6 +430,13 @@ def test_the_default_targets_depend_neither_on_spelling_nor_on_what_is_frozen(la
     assert [history["val_loss"][0], frozen["loss"]] == pytest.approx([expected] * 2)
 
 
+def test_augment_may_change_the_shape_that_the_model_gets():
+    x, y = blobs()
+    wide = np.hstack([x, x])
+    cropped = fit(net(3, nn.Tanh()), (wide, y), loss="mse_loss", epochs=1, augment=lambda x, random: x[:, :4])
+    assert cropped == fit(net(3, nn.Tanh()), (x, y), loss="mse_loss", epochs=1)
+
+
 def test_eval_mode_set_by_on_epoch_does_not_last():
     model = net(middle=[nn.BatchNorm1d(8)])
     fit(model, blobs(), epochs=3, on_epoch=lambda history: model.eval() is None)

@@ -72,6 +72,18 @@ def test_a_thread_that_predicts_does_not_disturb_one_that_trains(quick_switches)
     np.testing.assert_array_equal(*map(weights, models))
 
 
+def test_a_compiled_module_is_read_in_eval_mode_and_a_function_is_refused():
+    model, (x, _) = net(middle=[nn.BatchNorm1d(8), nn.Dropout()]), blobs()
+    compiled = ac.compile(model)
+    for _ in range(3):
+        compiled(x)  # in training mode
+        before = weights(model)
+        np.testing.assert_allclose(ac.predict(compiled, x), ac.predict(model, x))
+        np.testing.assert_array_equal(weights(model), before)
+    with pytest.raises(TypeError, match="must be an autocnn.nn.Module"):
+        ac.predict(lambda x: model(x), x)
+
+
 def test_undo_puts_back_attributes_buffers_and_random_numbers_even_after_an_error():
     model = net(middle=[nn.BatchNorm1d(8), nn.Dropout()]).eval()
     before = weights(model)
