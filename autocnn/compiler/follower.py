@@ -7,7 +7,7 @@ from weakref import ref
 
 import numpy as np
 
-from ..autograd import Node, Observer, Op, Tensor, observe, state, wrap
+from ..autograd import Node, Observer, Op, Tensor, observe, state
 from ..kernels import host
 from ..nn import Parameter
 from ..ops.indexing import Index, Put
@@ -16,7 +16,7 @@ from ..tracing.source import quoted, user_line
 from . import skip_backward, skip_modules
 from .backlog import Backlog, Pending
 from .paths import MOST_PROGRAMS, Ending, Key, Paths, Point
-from .replay import Replay
+from .replay import Replay, own_arrays
 from .rewrite import simplified
 
 PLAIN_VISITS = 2  # a program takes time to make, so a path must first show that it repeats
@@ -84,7 +84,7 @@ class Follower(Observer):
         arrays: list[Any] = [t._array for t in inputs]
         backlog.compute_plainly(list(filter(backlog.owns, arrays)))
         result = op.forward(host, *[x.array if backlog.owns(x) else np.asarray(x) for x in arrays])
-        values = [wrap(x)._array for x in (result if type(result) is tuple else [result])]
+        values = own_arrays(result)
         operands = tuple(map(backlog.number, arrays))
         point = backlog.point.extended(op, key, operands, tuple(values) if type(result) is tuple else values[0])
         backlog.point = point

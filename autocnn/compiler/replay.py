@@ -14,10 +14,15 @@ from ..tracing import Instruction, Trace
 from .native import is_native, segment
 
 
+def own_arrays(result: Any) -> list[Array]:
+    """An op's arrays, each a new object. An op may hand back its input, but a program never does."""
+    return [np.asarray(x).view() for x in (result if type(result) is tuple else [result])]
+
+
 def _run_op(op: Op, *arrays: Array) -> list[Array]:
     with np.errstate(all="ignore"):  # a warning would come at the wrong line
         result = op.forward(host, *arrays)
-    return [np.asarray(x) for x in (result if type(result) is tuple else [result])]
+    return own_arrays(result)
 
 
 def evaluate(trace: Trace, inputs: Sequence[Array]) -> list[Array]:
