@@ -91,7 +91,7 @@ def remove_spectral_norm(module: M, name: str = "weight") -> M:
 
 def _remove(module: M, name: str, kind: type[Any]) -> M:
     for handle in module._pre_hooks:
-        hook = handle._function
+        hook = handle.function
         if isinstance(hook, kind) and hook.name == name:
             hook.iterations = 0
             hook(module)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..autograd import Op, Tensor, as_tensor
 from ..kernels.types import Array, Kernels
-from .activation import log_softmax, sigmoid
+from .activation import log_softmax, softplus
 from .base import Constant, Formula, cast, floating
 from .elementwise import absolute, clip, exp, isfinite, log, square, where
 
@@ -52,17 +52,6 @@ class CrossEntropy(Op):
 class CrossEntropyGrad(Formula):
     def forward(self, kernels: Kernels, dy: Array, logits: Array, targets: Array) -> Array:
         return kernels.cross_entropy_grad(dy, logits, targets)
-
-
-@dataclass(frozen=True, slots=True)
-class Softplus(Op):
-    """y = log(1 + exp(x)), so dx = dy * sigmoid(x)."""
-
-    def forward(self, kernels: Kernels, x: Array) -> Array:
-        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
-        return dy * sigmoid(x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,13 +190,17 @@ def binary_cross_entropy(
     return _reduce(BinaryCrossEntropy()(*_paired("binary_cross_entropy", input, target)), reduction, older, weight)
 
 
+def exact_softplus(x: Tensor) -> Tensor:
+    return softplus(x, threshold=40.0)  # Beyond 40, the curve is straight in float64 too.
+
+
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None, **older: Any
 ) -> Tensor:
     """A sigmoid and binary cross-entropy in one, exact for large logits."""
     logits, target = _paired("binary_cross_entropy_with_logits", input, target)
     positive = target if pos_weight is None else target * cast(pos_weight, target.dtype).broadcast_to(target.shape)
-    return _reduce(positive * Softplus()(-logits) + (1 - target) * Softplus()(logits), reduction, older, weight)
+    return _reduce(positive * exact_softplus(-logits) + (1 - target) * exact_softplus(logits), reduction, older, weight)
 
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean", **older: Any) -> Tensor:

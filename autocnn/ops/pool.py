@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import NOTHING, Op, Tensor
+from ..autograd import NOTHING, Op, Tensor, wrap
 from ..kernels.geometry import Sweep, Window, per_axis, sweeps
 from ..kernels.types import Array, Kernels, Shape
 from .base import cast, floating
+from .indexing import Index, Scatter
 from .spatial import batched, for_each_rank, hashable
 
 
@@ -56,6 +57,14 @@ class MaxPoolGather(Op):
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, winners: Tensor) -> Tensor:
         return MaxPoolScatter(self.window)(dy, winners)
+
+
+@dataclass(frozen=True, slots=True)
+class MaxUnpool(Scatter):
+    """Each value is put at its index, and gets dy from there. As in PyTorch, values with the same index all get it."""
+
+    def vjp(self, wanted: int, dy: Tensor, *saved: Tensor) -> Tensor:
+        return Index(self.key)(dy, *saved[2:])
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +148,7 @@ def _max_pool(name: str, axes: int) -> Callable[..., Any]:
         along = _checked_sweeps(name, x.shape, *settings, ceil_mode)
         if not return_indices:
             return restore(_in_passes(along, _largest, x)[0])
-        positions = Tensor(np.arange(prod(x.shape[2:])).reshape(x.shape[2:])).broadcast_to(x.shape)
+        positions = wrap(np.arange(prod(x.shape[2:])).reshape(x.shape[2:])).broadcast_to(x.shape)
         return tuple(map(restore, _in_passes(along, _largest, x, positions)))
 
     return max_pool

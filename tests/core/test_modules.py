@@ -247,6 +247,13 @@ def test_summary_lists_layers_and_changes_nothing():
         "init.kaiming_uniform_(w, a=5**0.5)",
         "init.kaiming_normal_(w)",
         "init.kaiming_normal_(w, mode='fan_out', nonlinearity='relu')",
+        "init.trunc_normal_(w, std=0.02)",
+        "init.trunc_normal_(w, 1, 2, -2, 4)",
+        "init.trunc_normal_(w, a=1.5, b=2.5)",
+        "init.orthogonal_(w, 2)",
+        "w = nn.Conv1d(60, 120, 5).weight",
+        "w = nn.Conv3d(30, 40, 3).weight",
+        "w = nn.MultiheadAttention(100, 2).in_proj_weight",
         "w.data.normal_(0, 0.02)",
         "w.data.uniform_(-0.1, 0.1)",
         "w = nn.Linear(300, 100).weight",
@@ -272,3 +279,91 @@ def test_dropout_keeps_the_mean_and_its_mask_serves_the_gradient():
     y.sum().backward()
     assert y.mean().item() == pytest.approx(1, abs=0.03)
     np.testing.assert_array_equal(x.grad, y.detach())
+
+
+@pytest.mark.parametrize("shape", [(3, 8), (8, 3), (4, 2, 3, 3)])
+def test_orthogonal_weights(shape):
+    matrix = nn.init.orthogonal_(ac.zeros(shape), gain=2).flatten(1).numpy()
+    np.testing.assert_allclose(np.linalg.svd(matrix, compute_uv=False), 2, 1e-5)
+
+
+@pytest.mark.parametrize(("shape", "groups"), [((3, 5, 4), 1), ((6, 2, 3, 3), 2), ((4, 4, 3, 1, 2), 2)])
+def test_dirac_weights_are_pytorchs(shape, groups, torch):
+    assert nn.init.dirac_(ac.ones(shape), groups).tolist() == torch.nn.init.dirac_(torch.ones(shape), groups).tolist()
+
+
+def test_parameters_go_to_a_vector_and_back():
+    layer = nn.Conv2d(2, 3, 2)
+    nn.utils.vector_to_parameters(ac.arange(27.0), layer.parameters())
+    assert (layer.weight[0, 0].tolist(), layer.bias.tolist()) == ([[0, 1], [2, 3]], [24, 25, 26])
+    vector = nn.utils.parameters_to_vector(layer.parameters())
+    (vector * vector).sum().backward()
+    assert (vector.tolist(), layer.bias.grad.tolist()) == (list(range(27)), [48, 50, 52])
+    with pytest.raises(ValueError, match=r"\(27,\), not \(28,\)"):
+        nn.utils.vector_to_parameters(ac.zeros(28), layer.parameters())
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "del m[2]",
+        "del m[1:3]; m.append(L(5))",
+        "m.insert(1, L(5)); m.insert(-1, L(6))",
+        "seen = m.pop(1).out_features",
+        "m = m[1:]",
+        "m = m + nn.Sequential(L(5))",
+        "m = m[:2] * 2; seen = len(m), len(list(m.children())), len(list(m.named_children()))",
+        "m.extend([L(5), L(6)]); m[-1] = L(7)",
+        "seen = [layer.out_features for layer in reversed(m)], m[1] in m",
+        "m = nn.ModuleList(m); del m[0]; m.insert(2, L(5)); m += [L(6)]; m = m + m[:1]",
+        "m = nn.ModuleList([L(1), None, L(2)]); seen = len(m), m[1]",
+        "m = nn.ModuleDict(dict(a=L(1), b=L(2))); m['c'] = m['a']; del m['b']; seen = list(m), 'b' in m, len(m)",
+        "m = nn.ModuleDict([['a', L(1)], ['b', L(2)]]); seen = m.pop('a').out_features; m.update({'c': L(3)})",
+        "m = nn.ParameterDict({'a': m[0].weight, 'b': m[1].bias}); del m['a']; seen = list(m.keys())",
+        "seen = m.__getattr__('1').out_features, m[0].__getattr__('weight').shape[0], hasattr(m, 'absent')",
+        "m._modules['1'] = L(5); del m._modules['2']; seen = list(m._modules), list(m[0]._parameters)",
+        "m._modules = OrderedDict(reversed(list(m._modules.items())))",
+        "m[0].bias = None; m[0].extra = None; m[0].other = L(5); m[0].extra = L(6); m[0].bias = m[1].bias",
+        "m.set_submodule('1', L(5)); seen = m.get_parameter('1.bias').shape[0], m.get_submodule('') is m",
+        "m.register_buffer('b', m[0].bias.detach(), False); seen = list(m._buffers), m.get_buffer('b').shape[0]",
+        "m.append(m[0]); seen = [name for name, _ in m.named_parameters(remove_duplicate=False)]",
+        "seen = list(m.state_dict(prefix='net.')), m.state_dict(keep_vars=True)['0.bias'] is m[0].bias",
+    ],
+)
+def test_editing_a_model_does_what_it_does_in_pytorch(code, torch):
+    def run(nn):
+        names = {"nn": nn, "L": lambda n: nn.Linear(1, n), "OrderedDict": OrderedDict, "seen": None}
+        exec(f"m = nn.Sequential(L(1), L(2), L(3), L(4)); {code}", names)
+        model = names["m"]
+        return type(model).__name__, names["seen"], [(key, tuple(t.shape)) for key, t in model.state_dict().items()]
+
+    assert run(nn) == run(torch.nn)
+
+
+def test_a_wrapper_can_pass_attributes_on():
+    class Wrapper(nn.Module):
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __getattr__(self, name):
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                return getattr(super().__getattr__("inner"), name)
+
+    assert copy.deepcopy(Wrapper(nn.Linear(2, 3))).out_features == 3
+
+
+def test_hooks_can_go_first_and_see_keywords():
+    layer, seen = nn.Identity(), []
+    layer.register_forward_hook(lambda module, args, output: seen.append("last"))
+    layer.register_forward_hook(lambda module, args, kwargs, y: seen.append(kwargs), prepend=True, with_kwargs=True)
+    layer.register_forward_pre_hook(lambda module, args, kwargs: ((), {"input": args[0] + 1}), with_kwargs=True)
+    assert (layer(1), seen) == (2, [{"input": 2}, "last"])
+
+
+def test_a_backward_hook_on_a_layer_that_works_in_place():
+    layer, seen = nn.ReLU(inplace=True), []
+    layer.register_full_backward_hook(lambda module, dx, dy: seen.extend([dx[0].tolist(), dy[0].tolist()]))
+    layer(ac.tensor([-1.0, 1.0], requires_grad=True) * 2).sum().backward()
+    assert seen == [[0, 1], [1, 1]]

@@ -7,6 +7,7 @@ from ...ops import activation
 from ...ops.base import cast, floating
 from ...ops.elementwise import absolute, where
 from ...ops.inplace import with_inplace
+from ...ops.loss import exact_softplus
 
 relu, relu6, leaky_relu = map(with_inplace, (activation.relu, activation.relu6, activation.leaky_relu))
 elu, silu, mish = map(with_inplace, (activation.elu, activation.silu, activation.mish))
@@ -49,7 +50,7 @@ def prelu(input: Any, weight: Any) -> Tensor:
 
 def logsigmoid(input: Any) -> Tensor:
     """log(sigmoid(x)), without its underflow."""
-    return -activation.softplus(-floating(input), threshold=40.0)  # Beyond 40, the curve is straight in float64 too.
+    return -exact_softplus(-floating(input))
 
 
 def softsign(input: Any) -> Tensor:

@@ -9,9 +9,10 @@ import numpy as np
 from ...autograd import Tensor, as_tensor
 from ...kernels.geometry import per_axis
 from ...kernels.types import Shape
-from ...ops.base import floating
-from ...ops.indexing import take_along_axis
-from ...ops.pool import avg_pool1d, avg_pool2d, avg_pool3d
+from ...ops.base import cast, floating
+from ...ops.elementwise import where
+from ...ops.indexing import ARRAY, take_along_axis
+from ...ops.pool import MaxUnpool, avg_pool1d, avg_pool2d, avg_pool3d
 from ...ops.resample import Resample, area_taps, bands
 from ...ops.spatial import batched, for_each_rank
 
@@ -93,14 +94,16 @@ def _max_unpool(name: str, axes: int) -> Callable[..., Tensor]:
             steps, margins = per_axis(stride or size, axes, "stride"), per_axis(padding, axes, "padding", 0)
             output_size = [(n - 1) * s - 2 * p + k for n, s, p, k in zip(x.shape[2:], steps, margins, size)]
         extent = per_axis(tuple(output_size)[-axes:], axes, "output_size")
-        rows = x.flatten(2)
-        zeros = Tensor(np.zeros((), x.dtype)).broadcast_to((*x.shape[:2], prod(extent)))
+        rows, area = x.reshape(len(x) * x.shape[1], prod(x.shape[2:])), prod(extent)
+        places = where(indices < 0, area, indices).reshape(rows.shape)  # So -1 is refused, and is not the last place.
+        zeros = cast(0, x.dtype).broadcast_to((len(rows), area))
         try:
-            return restore(zeros.scatter(2, indices.reshape(rows.shape), rows).reshape(x.shape[:2] + extent))
+            y = MaxUnpool((ARRAY, ARRAY))(zeros, rows, np.arange(len(rows))[:, None], places)
         except IndexError:
             raise IndexError(
-                f"{name}: an index lies outside {extent}; pass the pool's input shape as output_size"
+                f"{name}: an index is outside {extent}; give the pool's input size as output_size"
             ) from None
+        return restore(y.reshape(x.shape[:2] + extent))
 
     return max_unpool
 
