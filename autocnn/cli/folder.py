@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -73,19 +73,26 @@ def claimed(folder: Path, may_exist: bool, made: list[Path]) -> Iterator[None]:
         _refuse_existing(folder)
     if folder.is_file():
         raise ValueError(f"{folder} is a file, and a run needs a folder")
-    with locked(folder / RUN_LOCK, folder):
+    with ExitStack() as held:
+        # The lock file must go while it is held, or two trainings could lock two files. Windows cannot delete an
+        # open file, so there it goes afterwards.
+        if os.name == "nt":
+            held.callback(_remove_if_unused, folder, made)
+        held.enter_context(locked(folder / RUN_LOCK, folder))
         if not may_exist:  # again, now that nobody else can be writing
             _refuse_existing(folder)
         for leftover in folder.glob(f".{'[0-9a-f]' * 16}{PARTIAL}"):
             leftover.unlink()
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                if made and os.listdir(folder) == [RUN_LOCK]:
-                    (folder / RUN_LOCK).unlink()
-                    for path in made:
-                        path.rmdir()
+        held.callback(_remove_if_unused, folder, made)
+        yield
+
+
+def _remove_if_unused(folder: Path, made: list[Path]) -> None:
+    with suppress(OSError):
+        if made and set(os.listdir(folder)) <= {RUN_LOCK}:
+            (folder / RUN_LOCK).unlink(missing_ok=True)
+            for path in made:
+                path.rmdir()
 
 
 def refuse_among_data(folder: Path, data: str) -> None:

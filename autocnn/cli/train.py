@@ -135,6 +135,9 @@ def _train(
         raise ValueError(f"{source}: a classifier needs two classes or more, and there is only {splits.classes[0]!r}")
     if stored and (stored["classes"], stored["preprocessing"]) != (splits.classes, splits.preprocessing):
         raise ValueError(f"{source} has other classes or other pictures than those that {path} was trained on")
+    samples = sum(len(part or ()) for part in (splits.train, splits.validation, splits.test))
+    if stored and splits.validation and stored.get("samples", samples) != samples:  # its history would be mixed
+        raise ValueError(f"{source} has {samples:,} samples, but had {stored['samples']:,} when {path} was started")
     choosing = chosen.get("restarts", 1) > 1 or chosen.get("patience") is not None
     train, validation = split_off_validation(splits, chosen.get("validation") or None, needed=choosing)
     if not stored:
@@ -164,7 +167,7 @@ def _train(
         "preprocessing": splits.preprocessing,
         "targets": criterion.levels,
         "data": os.path.abspath(source) if os.path.exists(source) else source,
-        "samples": sum(len(part or ()) for part in (splits.train, splits.validation, splits.test)),
+        "samples": samples,
         "weights": os.path.abspath(weights) if weights else stored and stored.get("weights"),
         "settings": chosen,
     }

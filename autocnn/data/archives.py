@@ -14,7 +14,6 @@ from typing import IO, Any, NamedTuple
 from autocnn.data import storage
 from autocnn.data.errors import DataError, reading
 
-SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_GROWTH = 100  # an archive may unpack to this many times its size,
 ALWAYS_ALLOWED = 256 << 20  # or to this many bytes
 MAX_MEMBERS = 1_000_000

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from autocnn.data import tiff
-from autocnn.data.pixels import DEEP_WHITE, NEARLY_WHITE
+from autocnn.data.pixels import BYTE_WHITE, DEEP_WHITE, NEARLY_WHITE
 from autocnn.data.scale import usual_range
 
 # Pillow keeps only the high byte of 16-bit colour. Asking for the other byte order gives the low byte.
@@ -22,7 +22,7 @@ def is_deep_colour(image: Any) -> bool:
     """A colour profile says how the picture is meant to look, so such a picture is read as a viewer shows it."""
     if image.format == "PPM":
         codec, _, _, layout = image.tile[0]
-        return codec == "ppm" and layout == ("RGB", DEEP_WHITE)
+        return codec == "ppm" and layout[0] == "RGB" and layout[1] > BYTE_WHITE
     if image.format not in ("PNG", "TIFF") or image.info.get("icc_profile") or not image.tile:
         return False
     return _layout(image.tile[0]).startswith(("RGB;16", "RGBX;16", "RGBA;16", "LA;16"))
@@ -40,7 +40,9 @@ def grey_values(image: Image.Image) -> np.ndarray:
 
 def colour_values(image: Any, twin: Any) -> np.ndarray:
     """The picture as float32 of shape (height, width, 1 or 3). `twin` is the same file, opened a second time."""
+    white = DEEP_WHITE
     if image.format == "PPM":
+        white = image.tile[0].args[1]
         image.tile = twin.tile = [image.tile[0]._replace(codec_name="raw", args="RGB;16B")]
     layout = _layout(image.tile[0])
     if layout.startswith("LA"):  # its four bytes are those of a grey level and of an opacity
@@ -51,7 +53,7 @@ def colour_values(image: Any, twin: Any) -> np.ndarray:
         values = np.asarray(image, np.float32) * 256 + np.asarray(twin)
     if image.mode == "RGBA":
         return _on_page(values[..., :-1], values[..., -1:] / DEEP_WHITE)
-    return _on_page(values[..., :3], _opacity_by_key(image, values))
+    return _on_page(values[..., :3] * (DEEP_WHITE / white), _opacity_by_key(image, values))
 
 
 def resized(values: np.ndarray, size: tuple[int, int], turn: Image.Transpose | None) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from autocnn.data.errors import DataError
-from autocnn.data.names import by_split, split_named
+from autocnn.data.names import SPLIT_WORDS, by_split, split_named
 from autocnn.data.tree import Folder
 
 LAYOUT = "put each class in a folder of its own, such as cats/1.jpg and dogs/1.jpg, or give a table with --labels"
@@ -28,6 +28,8 @@ def list_splits(root: Folder, known: Collection[str], trust_folders: bool) -> di
         return _classes_in_splits(root, splits, known, trust_folders)
     if not trust_folders and (listings := _splits_in_classes(root)):
         return listings
+    if not trust_folders:
+        _refuse_lone_split(root, known)
     return {"all": _list_classes(root, known, not known, trust_folders)}
 
 
@@ -107,6 +109,18 @@ def _list_classes(folder: Folder, known: Collection[str], all_needed: bool, trus
         elif all_needed:
             raise DataError("this class has no pictures; add some or remove the folder", group.path)
     return listing
+
+
+def _refuse_lone_split(root: Folder, known: Collection[str]) -> None:
+    """In cat, dog, test, the last could be a class, or pictures that have no labels."""
+    names = [folder.name for folder in root.with_pictures]
+    doubtful = [name for name in names if name.lower() in SPLIT_WORDS["test"] | SPLIT_WORDS["validation"]]
+    if doubtful and doubtful[0] not in known and "train" not in map(split_named, names):
+        raise DataError(
+            f"is {doubtful[0]} a class, or a split without labels? For a class give {BY_FOLDERS}; "
+            "otherwise move it away",
+            root.path,
+        )
 
 
 def _refuse_two_levels(folder: Folder) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from autocnn.data.csv_layout import Row, chosen_label, named_label
+from autocnn.data.csv_layout import NUMBER, Row, chosen_label, named_label
 from autocnn.data.csv_text import DELIMITERS, MAX_LINES_ABOVE, read_lines
 from autocnn.data.errors import DataError
 from autocnn.data.images import SUFFIXES
@@ -18,7 +19,7 @@ from autocnn.data.names import words
 FILE_WORDS = {"file", "filename", "filenames", "filepath", "filepaths", "path", "image", "img", "picture", "id"}
 SPLIT_HEADINGS = {"split", "set", "subset", "partition", "usage", "dataset", "data set", "phase"}
 INDEX_HEADINGS = {"", "#", "id", "index", "row", "no", "no.", "unnamed: 0"}
-WIDEST = 500  # columns. A wider table holds pixels, and is too large to read just to see what it is.
+WIDEST = 200  # columns. More numbers in a row are pixels, and too many to read just to see what the table is.
 
 
 class PictureIndex:
@@ -37,7 +38,7 @@ class PictureIndex:
 
     def find(self, cell: str) -> list[str]:
         """Those whose paths end most like `cell`, which may start with folders of another machine."""
-        parts = _path_parts(cell)
+        parts = _path_parts(re.sub(r"^(\d+)[.,]0+$", r"\1", cell))  # a column of floats writes the id 7 as 7.0
         found = self._by_ending.get(parts[-2:]) or self._by_ending.get(parts[-1:], [])
         for depth in range(3, len(parts) + 1):
             found = [each for each in found if _path_parts(each)[-depth:-1] == parts[-depth:-1]] or found
@@ -87,9 +88,8 @@ class LabelTable:
         return labels
 
 
-def read_label_table(path: Path, pictures: PictureIndex) -> LabelTable | None:
+def read_label_table(path: Path, rows: list[Row], pictures: PictureIndex) -> LabelTable | None:
     """The table, or None if none of its columns names these pictures."""
-    rows = _read_rows(path)
     column = _file_column(rows, pictures)
     if column is None:
         return None
@@ -114,7 +114,7 @@ def read_label_table(path: Path, pictures: PictureIndex) -> LabelTable | None:
     return LabelTable(path, header, body, column)
 
 
-def _read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> list[Row]:
     """The rows that are not empty, without the empty cells at their ends."""
     top = [text for _, text in islice(read_lines(path), 2 * MAX_LINES_ABOVE)]
     counts = {mark: [text.count(mark) for text in top] for mark in DELIMITERS}
@@ -123,7 +123,12 @@ def _read_rows(path: Path) -> list[Row]:
     delimiter = max(DELIMITERS[:-1], key=lambda mark: sum(map(bool, counts[mark])))
     if 2 * sum(map(bool, counts[delimiter])) < filled:
         delimiter = " "
-    if max(counts[delimiter], default=0) > WIDEST:
+    last = top[-1].strip().split(delimiter) if top else []
+    if (
+        len(last) > WIDEST
+        and all(NUMBER.fullmatch(cell.strip('" ')) for cell in last[1:-1])
+        and not _has_suffix(last[0])
+    ):
         return []
     reader = csv.reader((text for _, text in read_lines(path)), delimiter=delimiter, skipinitialspace=True)
     rows, line = [], 1

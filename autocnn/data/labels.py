@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -22,14 +23,18 @@ class CellLabels:
         self.path = path
         self._names: dict[str, str] = {}  # by cell
         self._spellings: dict[str, str] = {}  # by name
+        self._lookalikes: dict[str, str] = {}  # by what is left of a name without its case and full stop
 
     def name(self, cell: str, line: int) -> str:
         if cell not in self._names:
-            text = unicodedata.normalize("NFC", cell.strip())
+            text = unicodedata.normalize("NFC", cell.strip().replace("\n", " "))
             self._names[cell] = name = self._class_name(text, line)
             if (other := self._spellings.setdefault(name, text)) != text:
                 problem = f"are the labels {other} and {text} one class or two? Spell them alike, or rename one"
                 raise DataError(problem, self.path, line)
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (other := self._lookalikes.setdefault(plain, name)) != name and len(plain) > 1:
+                warnings.warn(f"{self.path}, line {line}: {name!r} and {other!r} are two classes", stacklevel=2)
         return self._names[cell]
 
     def _class_name(self, text: str, line: int) -> str:

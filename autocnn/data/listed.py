@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autocnn.data import csv_text
+from autocnn.data.csv_layout import Row
 from autocnn.data.errors import DataError
 from autocnn.data.folders import BY_FOLDERS, Listing
-from autocnn.data.label_table import LabelTable, PictureIndex, read_label_table
+from autocnn.data.label_table import LabelTable, PictureIndex, read_label_table, read_rows
 from autocnn.data.labels import CellLabels
 from autocnn.data.names import is_submission, split_named, words
 from autocnn.data.tree import Folder
@@ -38,15 +39,18 @@ def list_from_tables(root: Folder, given: Path | None, label_column: str | int |
     entries: dict[str, Entry] = {}
     tables = []
     for path in paths:
-        table = read_label_table(path, index)
+        rows = read_rows(path)
+        if not given and _lists_the_classes(rows, root):
+            tables.append(path)
+            continue
+        table = read_label_table(path, rows, index)
         labels = _labels(table, root, label_column, is_given=bool(given)) if table else None
         if table and labels:
             _add_entries(entries, table, labels, index, root)
-            tables.append(path)
-        elif not table and "labels" in words(path.name) and path.suffix != ".txt" and not given:
-            raise DataError(f"names none of the pictures; if the folders are the classes, give {BY_FOLDERS}", path)
-        elif given:
-            raise DataError("has no column of labels" if table else f"names none of the pictures in {root.path}", given)
+            tables.insert(0, path)
+        elif given or (path.suffix != ".txt" and words(path.stem) == {"labels"}):
+            problem = "has no column of labels" if table else f"names none of the pictures in {root.path}"
+            raise DataError(f"{problem}; if the folders are the classes, give {BY_FOLDERS}", path)
     if not entries or (not given and _folders_say_it_all(root, entries)):
         return Listed({}, tables)
     has_splits = any(entry.split for entry in entries.values())
@@ -67,6 +71,16 @@ def _candidates(root: Folder) -> list[Path]:
         problem = f"if this holds the labels, save it as CSV; if the folders are the classes, give {BY_FOLDERS}"
         raise DataError(problem, spreadsheets[0])
     return tables
+
+
+def _lists_the_classes(rows: list[Row], root: Folder) -> bool:
+    """Whether the table has a row for each class folder, and not for each picture."""
+    cells = {cell for _, row in rows for cell in row}
+    for parent in root, *root.with_pictures:
+        names = {folder.name for folder in parent.with_pictures}
+        if len(names) > 1 and names <= cells and len(rows) <= len(names) + 1 < len(parent.pictures):
+            return True
+    return False
 
 
 def _labels(table: LabelTable, root: Folder, label_column: str | int | None, is_given: bool) -> list[str] | None:
@@ -109,7 +123,7 @@ def _add_entries(
         if not label:  # the account of unused files names its picture
             continue
         file = _picture(row[table.file_column], index, table.path, line, split, root)
-        entry = Entry(names.name(label, line), split or _split_of(file, root), table.path, line)
+        entry = Entry(names.name(label, line), split or _split_of(file, root, label), table.path, line)
         earlier = entries.setdefault(file, entry)
         if earlier.label != entry.label or (earlier.split and entry.split and earlier.split != entry.split):
             problem = f"{file} has another label or split in {earlier.table.name}, line {earlier.line}"
@@ -138,8 +152,10 @@ def _folders_of(file: str, root: Folder) -> list[str]:
     return [unicodedata.normalize("NFC", part) for part in parts]
 
 
-def _split_of(file: str, root: Folder) -> str | None:
-    return next(filter(None, map(split_named, _folders_of(file, root))), None)
+def _split_of(file: str, root: Folder, label: str | None = None) -> str | None:
+    """The split that a picture's folders name. That of a class such as "test tube" names none."""
+    splits = (split_named(folder) for folder in _folders_of(file, root) if folder != label)
+    return next(filter(None, splits), None)
 
 
 def _folders_say_it_all(root: Folder, entries: dict[str, Entry]) -> bool:
@@ -155,7 +171,7 @@ def _folders_say_it_all(root: Folder, entries: dict[str, Entry]) -> bool:
                 entry.table,
                 entry.line,
             )
-        split_by_folder = _split_of(file, root)
+        split_by_folder = _split_of(file, root, entry.label)
         class_folders = folders[1:2] if split_by_folder else folders[:1]
         agree = agree and class_folders == [entry.label] and entry.split == split_by_folder
     return agree and entries.keys() <= set(root.pictures)

@@ -69,6 +69,7 @@ def load(
             split: _dataset(part, scale, shape, classes, part is first and not earlier) for split, part in parts.items()
         }
     _count_copies(sets)
+    _report_untrained(sets, classes)
     train, test = sets["train"], sets.get("test")
     if test is None and test_fraction:
         train, test = stratified_split(train, test_fraction, seed)
@@ -154,6 +155,14 @@ def _count_copies(sets: dict[str, Dataset]) -> None:
                 f"{len(copies):,} of the {len(data):,} {split} samples are copies of training samples, "
                 f"such as {example}; they make the {split} accuracy too high",
                 stacklevel=3,
+            )
+
+
+def _report_untrained(sets: dict[str, Dataset], classes: list[str]) -> None:
+    for split, data in sets.items():
+        if names := [repr(classes[label]) for label in np.setdiff1d(data.labels, sets["train"].labels)[:10]]:
+            warnings.warn(
+                f"these classes of the {split} split have no training samples: {', '.join(names)}", stacklevel=3
             )
 
 

@@ -27,11 +27,11 @@ class LazyDataset(Dataset):
         self._rows = self._files = self.classes = None
 
     @cached_property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+    def shape(self) -> tuple[int, ...]:
         return self._fetch([0])[0].shape[1:]
 
     @cached_property
-    def labels(self) -> Any:  # type: ignore[override]
+    def labels(self) -> Any:
         """From a pass of its own. Where the samples are random, these are not the labels of any later batch."""
         runs = []
         for start in range(0, len(self) or 1, LABELS_AT_ONCE):

@@ -186,7 +186,8 @@ def _misfit(part: Part, found: _Extremes, scale: Range) -> DataError | None:
     labelled = part.labels is not None
     on_unit_scale = 0 < max(high, -low) <= 1 + ROUNDING and span >= 8 and (labelled or not found.whole)
     too_dark = labelled and black == 0 and 0 < high < span / 64
-    never_dark = labelled and scale == (-1, 1) and len(found.rows) >= 10 and low >= 0 and part.lines is None
+    spans_zero_to_one = 0 <= low < 0.02 and high > 0.98
+    never_dark = labelled and scale == (-1, 1) and spans_zero_to_one and len(found.rows) >= 10
     if on_unit_scale or too_dark or never_dark:
         return DataError(f"its pixels run from {low:g} to {high:g}, far from {expected}. {mend}", part.source)
     if count := np.count_nonzero(beyond > 0.1):

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from autocnn.data import archives, builtin, csv_rows, csv_text, folders, idx, npz
+from autocnn.data import builtin, csv_rows, csv_text, folders, idx, npz
 from autocnn.data.errors import DataError, PathLike, reading
 from autocnn.data.names import by_split, is_run, is_submission
 from autocnn.data.part import Part
 from autocnn.data.tree import Folder, report_unused, scan
 
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 FOLDERS = "folders"  # as `labels`: the folders are the classes, whatever else is there
 
 # Under "train", "validation", "test" or "all". A split is read only when it is needed.
@@ -37,8 +38,10 @@ def find_splits(source: PathLike, options: Options) -> Iterator[Readers]:
     path = Path(os.path.expanduser(source))
     with reading(path):
         is_folder, is_file, exists = path.is_dir(), path.is_file(), path.exists()
-    if is_file and path.name.lower().endswith(archives.SUFFIXES):
-        with archives.unpacked(path) as folder:
+    if is_file and path.name.lower().endswith(ARCHIVES):
+        from autocnn.data.archives import unpacked
+
+        with unpacked(path) as folder:
             readers = _in_folder(scan(folder), options)
             yield {split: partial(_read_unpacked, read, folder, path) for split, read in readers.items()}
     elif is_folder:
@@ -117,9 +120,7 @@ def _in_folder(root: Folder, options: Options) -> Readers:
 
 def _find_data(root: Folder, options: Options) -> tuple[Readers, set[str], str]:
     """The readers, the files that they use, and the reason why no other file is used."""
-    names = {folders.class_name(folder) for folder in root.with_pictures}
-    as_trained = options.first_format and options.labels is None and bool(names) and names <= set(options.classes)
-    trust_folders = options.labels == FOLDERS or as_trained
+    trust_folders = options.labels == FOLDERS or (options.labels is None and _trained_on_folders(root, options))
     tables: list[Path] = []
     if options.labels is not None and not root.pictures:
         raise DataError("--labels goes with pictures, and there are none here", root.path)
@@ -137,6 +138,15 @@ def _find_data(root: Folder, options: Options) -> tuple[Readers, set[str], str]:
     listings = folders.list_splits(root, options.classes, trust_folders)
     why = "not in class folders of a training, validation or test split, or not pictures"
     return _from_pictures(root, listings, tables, options, why)
+
+
+def _trained_on_folders(root: Folder, options: Options) -> bool:
+    """The first runs took their classes from folders and knew no tables, and they still read their data that way."""
+    if not options.first_format or not root.with_pictures:
+        return False
+    names = {folders.class_name(folder) for folder in root.with_pictures}
+    resuming = not options.classes
+    return resuming or names <= set(options.classes) or any(_trained_on_folders(f, options) for f in root.folders)
 
 
 def _from_pictures(

@@ -45,6 +45,7 @@ def test_the_exported_file_gives_the_same_answer(quick):
 
 
 def test_an_interrupted_run_ends_as_if_left_alone(quick):
+    Path("pictures/credits.csv").write_text("file,author\n0.png,Ann\n1.png,Bo\n", "utf-8")  # which it never read
     quick("train", "--out", "interrupted", "--resume", *MAKE["OWN"])
     assert "epoch 1/" not in quick.err and "epoch 4/4" in quick.err
     resumed = ac.load("interrupted/model.safetensors")

@@ -1,4 +1,5 @@
 import functools
+import gc
 import gzip
 import hashlib
 import http.server
@@ -132,9 +133,11 @@ def test_a_boastful_header_allocates_nothing(tmp_path, pack, shape):
 def test_large_sets_are_read_from_disk(write, little_memory, pack, images, cache):
     data = load(write(pack=pack))
     assert np.array_equal(data.train.batch([11, 0, -2])[0][:, 0], images[[11, 0, -2]] / np.float32(255))
-    assert not list(cache.iterdir())
     with pytest.raises(IndexError):
         data.train.batch([12])
+    del data
+    gc.collect()
+    assert not list(cache.iterdir())
 
 
 def test_a_file_that_shrinks_while_in_use(write, little_memory):

@@ -129,6 +129,7 @@ def test_a_table_beside_class_folders(tree):
         (b"file,label\n001.png,caf\xe9\n", "line 2: not UTF-8"),
         (b"file,label,split\n001.png,cat,train\n002.png,cat,later\n", "line 3: the split 'later'"),
         (b"file,label\n001.png,cat\ntwin.png,cat\n", "line 3: 'twin.png' could be"),
+        (b"file,label\n001.png,\n", "has no column of labels"),
         (b"file,label\nother.jpg,cat\n", "names none of the pictures"),
     ],
 )
@@ -137,6 +138,24 @@ def test_bad_tables(root, tree, content, message):
     (root / "labels.csv").write_bytes(content)
     with pytest.raises(DataError, match=f"labels.csv.*{message}"):
         load(root)
+
+
+def test_a_list_of_the_classes_is_no_table_of_labels(tree):
+    root = tree("0/0.png 0/1.png 1/2.png 1/3.png")
+    write(root / "labels.csv", [["id", "name"], [0, "stop"], [1, "give way"]])
+    assert load(root, test_fraction=0).train.labels.tolist() == [0, 0, 1, 1]
+
+
+def test_a_class_may_sound_like_a_split(tree):
+    root = tree(["test tube/1.png", "flask/2.png"])
+    write(root / "labels.csv", [["1.png", "test tube"], ["2.png", "flask"]])
+    assert len(load(root).train) == 2
+
+
+def test_labels_that_look_alike_are_pointed_out(root):
+    write(root / "labels.csv", zip(["1.0", "2.0", "3.0", "é 4"], ["cat", "a", "A", "Cat"]))
+    with pytest.warns(UserWarning, match="line 4: 'Cat' and 'cat' are two classes"):
+        assert load(root).classes == ["A", "Cat", "a", "cat"]
 
 
 def test_labels_in_a_spreadsheet_are_not_passed_over(root):

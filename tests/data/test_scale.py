@@ -80,6 +80,12 @@ def test_deep_pictures_keep_their_levels(folder, top, white, suffix, write, band
     assert np.array_equal(load_for_prediction(root / f"a/00.{suffix}", preprocessing).batch()[0], x[:1])
 
 
+def test_a_ppm_states_its_own_white(folder):
+    values = (UNIT[:3] * 1000).astype(">u2").transpose(1, 2, 0)
+    root = folder([values], "ppm", lambda path, values: path.write_bytes(b"P6 8 6 1000 " + values.tobytes()))
+    np.testing.assert_allclose(whole(root)[0][0].transpose(1, 2, 0), values / 1000, atol=1e-6)
+
+
 def test_sixteen_bit_files_give_what_eight_bit_files_do_also_when_mixed(folder):
     values = (UNIT * 120).astype(np.uint8)
     expected = whole(folder(values, name="bytes"))[0]

@@ -110,6 +110,17 @@ def test_two_levels_of_folders_are_refused_with_both_readings(tree):
     assert len(load_for_evaluation(root, data.classes, data.preprocessing)) == 4 and data.classes[0] == "part_1"
 
 
+def test_a_test_folder_among_the_classes_is_refused_with_both_readings(tree):
+    with pytest.raises(DataError, match="is test a class, or a split"):
+        load(tree("cat/1.png dog/1.png test/1.png"))
+
+
+def test_a_class_that_training_lacks_is_named(tmp_path):
+    np.savez(tmp_path / "a.npz", x=samples(2)[0], y=["7", "8"], x_test=samples(1)[0] // 2, y_test=["007"])
+    with pytest.warns(UserWarning, match="test split have no training samples: '007'"):
+        load(tmp_path / "a.npz")
+
+
 def test_a_table_of_pixels_beside_class_folders_is_refused_with_both_readings(tree):
     save_table((root := tree(classes_in("."))) / "data.csv", 20)
     with pytest.raises(DataError, match="in data.csv, or in the folders"):
