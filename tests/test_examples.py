@@ -43,12 +43,22 @@ def the_graph_grows(found):
     assert found["accuracy"] > 0.85
 
 
+def the_shapes_are_outlined(found):
+    assert min(found["overlaps"].values()) > 0.7
+
+
+def the_waves_are_told_apart_at_any_length(found):
+    assert min(found["accuracies"].values()) > 0.9
+
+
 CLAIMS = {  # the other examples assert their own
     "2_lenet5_mnist": lenet5_learns,
     "3_face_classifier": the_face_is_found,
     "4_optimisers": line_searches_end_lowest,
     "5_training_pitfalls": each_pitfall_hurts,
     "7_dynamic_graph": the_graph_grows,
+    "signal_classifier": the_waves_are_told_apart_at_any_length,
+    "unet_segmentation": the_shapes_are_outlined,
 }
 
 
