@@ -161,6 +161,7 @@ from .spellings.shapes import (
     split,
     squeeze,
     t,
+    tensor_split,
     tile,
     transpose,
     tril,
@@ -201,6 +202,12 @@ _ON_FIRST_USE = {
     "load": "training",
     "export_onnx": "export",
 }
+
+
+def _assert(condition: Any, message: str) -> None:
+    """PyTorch's spelling of `assert`, which model files use."""
+    if not condition:
+        raise AssertionError(message)
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ import autocnn as ac
 import autocnn.nn.functional as F
 from autocnn import nn, optim
 
-SIZE, CLASSES = 32, ["background", "disc", "square"]
+SIZE, STEPS, CLASSES = 32, 300, ["background", "disc", "square"]
 COLOURS = ac.tensor([[0.1, 0.1, 0.1], [0.95, 0.6, 0.1], [0.2, 0.6, 0.95]])
 
 
@@ -15,8 +15,9 @@ def draw(count):
     """Both shapes are equally bright, so a pixel's class shows only in the outline around it."""
     pixels = ac.stack(ac.meshgrid(ac.arange(SIZE), ac.arange(SIZE), indexing="ij"))
     masks = ac.zeros(count, SIZE, SIZE, dtype=ac.long)
-    for label, norm in (1, 2), (2, ac.inf):  # the points within a distance form a disc in one norm, a square in the other
-        centres, radii = 6 + 20 * ac.rand(count, 2, 1, 1), 4 + 2 * ac.rand(count, 1, 1)
+    # The points near a centre form a disc or, measured by their largest coordinate, a square.
+    for label, norm, size in (1, 2, 5), (2, ac.inf, 4):
+        centres, radii = 6 + 20 * ac.rand(count, 2, 1, 1), size + 2 * ac.rand(count, 1, 1)
         masks[(pixels - centres).norm(norm, dim=1) < radii] = label
     return (masks[:, None] > 0) + 0.2 * ac.randn(count, 1, SIZE, SIZE), masks
 
@@ -47,11 +48,13 @@ class UNet(nn.Module):
 ac.manual_seed(0)
 model = UNet()
 optimizer = optim.Adam(model.parameters(), lr=0.01)
-for _ in range(200):
+schedule = optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
+for _ in range(STEPS):
     pictures, masks = draw(16)
     optimizer.zero_grad()
     F.cross_entropy(model(pictures), masks).backward()
     optimizer.step()
+    schedule.step()
 
 pictures, masks = draw(100)
 with ac.no_grad():

@@ -4,7 +4,6 @@ from typing import Any, NoReturn
 
 _METHODS = {
     "fill": "t.fill_(value)",
-    "new": "t.new_zeros(shape) or t.new_tensor(values)",
     "resize_": "t = t.reshape(shape), or a new tensor",
     "half": "t.float(), since the kernels compute in float32 and float64",
     "stride": "code that does not depend on the order in memory, which the kernels choose",

@@ -26,7 +26,7 @@ _NAMESAKES = {
     reductions: "max min var std prod cumprod diff median count_nonzero equal",
     sampling: "bernoulli multinomial",
     shapes: "permute t unsqueeze squeeze unflatten contiguous flip roll rot90 movedim tile repeat_interleave narrow "
-    "select unbind unfold tril triu diag diagonal",
+    "select tensor_split unbind unfold tril triu diag diagonal",
 }
 _METHODS: dict[str, Any] = {
     **{name: getattr(module, name) for module, names in _NAMESAKES.items() for name in names.split()},
@@ -53,6 +53,7 @@ _METHODS: dict[str, Any] = {
     "mm": matmul.matmul,
     "bmm": matmul.matmul,
     "mv": matmul.matmul,
+    "new": lambda t, *values_or_sizes: conversions.TensorType(t.dtype)(*values_or_sizes),
     "new_tensor": conversions.new(tensor),
     "new_zeros": conversions.new(conversions.zeros),
     "new_empty": conversions.new(conversions.zeros),

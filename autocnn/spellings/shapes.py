@@ -165,6 +165,13 @@ def split(
     )
 
 
+def tensor_split(x: Any, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """NumPy's `array_split`: this many parts of nearly equal length, or cuts at these positions."""
+    x = as_tensor(x)
+    parts = np.array_split(np.arange(x.shape[normalize_axis_index(dim, x.ndim)]), np.asarray(indices_or_sections))
+    return tuple(along(x, dim, slice(int(part[0]), int(part[-1]) + 1) if len(part) else slice(0)) for part in parts)
+
+
 def narrow(x: Any, dim: int, start: int, length: int) -> Tensor:
     x = as_tensor(x)
     size = x.shape[normalize_axis_index(dim, x.ndim)]

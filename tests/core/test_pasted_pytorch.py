@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -275,6 +276,10 @@ v.repeat(3, 1)
 v[:1].repeat(3)
 x.split(2, dim=1)
 x.split(2)
+torch.tensor_split(x, 3, dim=1) + x.tensor_split([1, 5])
+torch._assert(x.dim() == 2, "a matrix") is None
+torch.Tensor(2, 3).fill_(1) + labels.new([1, 2, 3]) + x.new(3).zero_()
+import_module(torch.__name__ + ".utils.checkpoint").checkpoint(torch.mul, x, y, use_reentrant=False)
 torch.split(x, [1, 3], dim=1)
 torch.split(x, 2)
 torch.split(v, 2)
@@ -393,7 +398,7 @@ def run(code, library):
         for name, shape in shapes.items()
     }
     names = {"torch": library, "nn": library.nn, "F": library.nn.functional, "np": np, "copy": copy, **leaves}
-    names["labels"] = library.tensor([0, 2, 3])
+    names |= {"labels": library.tensor([0, 2, 3]), "import_module": import_module}
     *statements, last = code.split("; ")
     exec("; ".join(statements), names)
     return eval(last, names), leaves

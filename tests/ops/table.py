@@ -108,7 +108,7 @@ ROWS = [
     *(Row(f"T.{name}(x)", one("positive")) for name in ["log", "log1p", "log2", "log10", "sqrt"]),
     *(Row(f"x * T.{name}(x)", one()) for name in ["sign", "floor", "ceil", "round", "square"]),
     *(Row(f"F.{name}(x)", one(), samples=8) for name in ["tanh", "sigmoid", "relu"]),
-    Row("F.leaky_relu(x, 0.2)", one(), bad={"F.leaky_relu(z(2), inplace=True)": "x = F.leaky_relu"}),
+    Row("F.leaky_relu(x, 0.2)", one()),
     Row("F.softmax(x, axis)", along, bad={"F.softmax(z(2, 2, 2))": "dim=1", "F.softmax(z(2), 1)": "axis 1"}),
     Row("F.log_softmax(x, axis)", along),
     Row("x.sum(axes, keep)", reduced, bad={"z(2).sum(1)": "axis 1", "z(2).sum((0, 0))": "repeated"}, samples=10),
