@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import autocnn as ac
+from autocnn import nn
 
 VIEWS = ["{}[1]", "{}[1:]", "{}[..., :2]", "{}.view(-1)", "{}.t()", "{}.detach()", "{}[None][0]"]
 COPIES = ["{} * 1", "{}.clone()", "{}.flip(0)", "{}.t().contiguous()", "{}.t().reshape(-1)", "{}[[0]]", "{} + s"]
@@ -145,3 +146,43 @@ def test_filling_a_tensor_copies_it_only_while_something_else_holds_its_values()
     assert t[99, :2].tolist() == [100, 99]
     assert not snapshot.any()
     assert not w.grad.any()
+
+
+class Patched(nn.Module):
+    """Changes in place on the results of reshapes and slices, which a tool must not keep alive."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm, self.act = nn.Linear(3, 3), nn.LayerNorm(3), nn.ReLU(inplace=True)
+
+    def forward(self, x):
+        y = self.act(self.linear(x))
+        y += self.norm(y * 1)
+        y[:, 0] = y[:, 1] * 2
+        y[..., 2] += 1
+        out = ac.zeros(len(x), 2)
+        out[:, 1] = ac.einsum("bij,bij->b", y, x).tanh_()
+        return out.add_(y.max(2).values.mul_(2))
+
+
+def test_the_tools_follow_changes_in_place(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    ac.manual_seed(0)
+    model, batches = Patched(), [ac.randn(size, 2, 3) for size in (4, 4, 4, 4, 7)]
+    assert ac.gradcheck(model, batches[0], order=2).ok
+    assert "Put" in ac.viz.graph(model(batches[0]).sum()).source
+    ac.viz.trace(model(batches[0]).sum(), model).save(tmp_path / "page.html")
+    assert "LayerNorm" in str(ac.summary(model, batches[0]))
+
+    def gradient(x):
+        return ac.grad(model(x).sum(), model.linear.weight)[0]
+
+    step, infer = ac.compile(gradient), ac.compile(ac.no_grad(model))
+    ac.export_onnx(model, batches[0], tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    for x in batches:
+        np.testing.assert_allclose(step(x), gradient(x), 1e-4, 1e-5)
+        for y in infer(x), session.run(None, {"input": x.numpy()})[0]:
+            np.testing.assert_allclose(y, model(x).detach(), 1e-4, 1e-5)
+    assert step.replays
+    assert infer.replays
