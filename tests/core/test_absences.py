@@ -37,7 +37,9 @@ def test_what_is_listed_is_pytorchs_and_is_absent(path, torch):
 @pytest.mark.parametrize("path", COMPLETE)
 def test_what_is_absent_is_listed(path, torch):
     theirs, ours = attrgetter(path)(torch), attrgetter(path)(ac)
-    defined = {name for name in names(theirs) if str(getattr(getattr(theirs, name), "__module__", "")).startswith("torch")}
+    defined = {
+        name for name in names(theirs) if str(getattr(getattr(theirs, name), "__module__", "")).startswith("torch")
+    }
     absent = {name for name in defined if callable(getattr(theirs, name)) and not hasattr(ours, name)}
     internal = {name for pattern in INTERNAL.split() for name in matching(absent, pattern)}
     assert not absent.difference(internal, *listed(path, absent).values())

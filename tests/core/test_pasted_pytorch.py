@@ -344,7 +344,7 @@ z = x * 1; z.zero_(); z + y
 z = torch.empty(3, 4).copy_(v); z.masked_fill_(y > 0, 2); z
 z = x * 1; z.unsqueeze_(0).transpose_(0, 2).squeeze_(2).t_(); z
 z = x * 1; z.detach_(); z
-z = x * 1; F.relu(z, inplace=True); z += y; F.leaky_relu(z, 0.1, True); nn.ReLU(True)(z.sub_(v)); z
+z = x * 1; F.relu(z, inplace=True); w = z + y; F.leaky_relu(w, 0.1, True); u = w - v; nn.ReLU(True)(u); z, w, u
 z = x * 1; z.retain_grad(); z *= 3; (z * y).sum().backward(retain_graph=True); z.grad
 z = labels.clone(); w = z; z //= 2; z %= 2; z |= 4; w
 x.sum().backward(); g = x.grad.data; x.grad.data.zero_(); g

@@ -74,7 +74,11 @@ ROWS = [
         scattered,
         bad={"z(2).scatter(0, [0.0], 1)": "long", "z(2).scatter(0, [2], 1)": "bounds", "z(2).scatter(0, [0])": "src"},
     ),
-    Row("T.scatter_add(x, 1, j // 2, y[:, :2])", scattered, bad={"z(2).scatter_add(0, [0, 1], z(1))": "at least as large"}),
+    Row(
+        "T.scatter_add(x, 1, j // 2, y[:, :2])",
+        scattered,
+        bad={"z(2).scatter_add(0, [0, 1], z(1))": "at least as large"},
+    ),
     Row("T.index_select(x, 1, j[0])", indexed, bad={"z(2).index_select(0, [[0]])": "vector"}),
     Row("T.logaddexp(x, y) + T.lerp(x, y, 0.3)", two()),
     *(Row(f"T.{name}(x)", one("probability")) for name in ["tan", "asin", "acos", "arctan"]),
