@@ -82,10 +82,11 @@ def _graph(
         except ExportError:
             raise
         except Exception as error:
+            record(examples)  # if the example fails too, its error is the one to show
             raise BatchBound(f"it fails on a batch of {batch} ({error}); take the batch size from len(x)") from error
 
-    example = record(examples)
-    first = example if example.batch > 1 else resized(2)
+    is_single = len(examples[0]) == 1
+    first = resized(2) if is_single else record(examples)
     second = resized(4 if first.batch % 2 else 3)  # one size is odd and one is even, which shows n // 2
     traces = [translate(first), translate(second)]
     require_same_nodes(traces)  # refuse now what a large batch would only make slow
@@ -97,9 +98,9 @@ def _graph(
         graph = free_batch(traces)
 
     # One sample may differ harmlessly, as when squeeze() drops its axis; then its values must still come out right.
-    inputs = examples if example.batch == 1 else rows(1)
+    inputs = examples if is_single else rows(1)
     try:
-        single = example if example.batch == 1 else record(inputs)
+        single = record(inputs)
     except ExportError:
         raise
     except Exception:  # the model takes no single sample, so there is nothing to disagree with

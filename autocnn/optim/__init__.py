@@ -9,5 +9,4 @@ from .full_batch import LBFGS, ConjugateGradient
 from .muon import Muon
 from .optimizer import Optimizer
 
-
 __getattr__ = absent.explain_absence(globals())

@@ -84,6 +84,12 @@ def test_squeeze_keeps_the_axis_of_a_single_sample(exported):
         np.testing.assert_allclose(session.run(None, {"input": x})[0], x.sum(axis=1), 1e-5, strict=True)
 
 
+def test_the_example_may_be_one_sample_where_the_model_needs_two(exported):
+    session = exported(lambda x: F.batch_norm(x, None, None, training=True), X[:1])
+    wanted = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0) + 1e-5)
+    np.testing.assert_allclose(session.run(None, {"input": X})[0], wanted, atol=1e-5)
+
+
 def test_several_inputs_and_named_outputs(exported):
     session = exported(lambda x, i: {"picked": x.gather(1, i), "total": x.sum()}, (X, np.zeros((4, 1), int)))
     ports = [(port.name, port.shape) for port in session.get_inputs() + session.get_outputs()]
