@@ -224,6 +224,7 @@ RULES: dict[Any, Rule] = {
     conv.ConvTranspose2d: windows.conv_transpose_rule,
     pool.MaxPool2d: windows.max_pool_rule,
     pool.MaxPoolGather: windows.at_winners_rule,
+    pool.MaxUnpool: put_rule,
     pool.AvgPool2d: windows.avg_pool_rule,
     resample.Resample: windows.resample_rule,
     norm.Normalize: lambda g, op, *inputs: g.add("BatchNormalization", *map(g.wide, inputs), epsilon=float(op.eps)),
