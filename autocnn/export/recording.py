@@ -21,7 +21,8 @@ class Recording(Recorder):
         super().__init__(with_locations=False)
         self.batch, self._prepare = len(arrays[0]), prepare
         self._copies: set[int] = set()  # constants that the model made in this run
-        self._changes: list[tuple[Tensor, Array, Any]] = []  # of older Tensors: each with its old array and the scope
+        # Older Tensors that changed, each with its old array and the scope. A strong reference would keep a view alive.
+        self._changes: list[tuple[weakref.ref[Tensor], Array, Any]] = []
         self._refusal: ExportError | None = None
         self._spelled_out = False  # whether the op that is running has been recorded as other ops
         self.varying: set[int] = set()  # the values that depend on the input
@@ -110,11 +111,12 @@ class Recording(Recorder):
         for t in tensors:
             value = self.value(t)
             if value in self.trace.constants and value not in self._copies:
-                self._changes.append((t, t._array, state.scope))
+                self._changes.append((weakref.ref(t), t._array, state.scope))
 
     def _undo_changes(self) -> None:
-        for t, old, scope in reversed(self._changes):
-            if t._array is not old:
+        for weak, old, scope in reversed(self._changes):
+            t = weak()
+            if t is not None and t._array is not old:
                 t._array = old
                 self._refusal = refusal(f"it changes {t.describe()} in eval mode, and a graph keeps no state", scope)
 

@@ -54,7 +54,16 @@ def accumulate(x):
     return alias
 
 
+def fill_new_tensors(x):
+    made = [ac.zeros(len(x), 6), ac.ones_like(x), x.new_zeros(x.shape), ac.empty(len(x), 6).zero_(), x[:, [1] * 6]]
+    for out in made:
+        out[:, 0] += x[:, 1]
+        out[:, 0] += 1
+    return [*made, ac.arange(6.0).mul_(x[0]), ac.eye(6).add_(x[0]), x.max(1).values.mul_(2)]
+
+
 USES_OF_THE_BATCH_SIZE = {
+    "new tensors filled in place": fill_new_tensors,
     "merged": lambda x: x.reshape(len(x) * 2, 3).tanh().reshape(2, len(x), -1),
     "mean and variance": lambda x: (x - x.mean(axis=0), x.mean(), (x / (len(x) + 1)).var(axis=0)),
     "pairs with a spare row": lambda x: ((y := ac.cat([x, x[:1]])) @ y.T).var(),
