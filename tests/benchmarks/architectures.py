@@ -19,7 +19,15 @@ from unittest.mock import MagicMock
 
 import numpy as np
 
-REQUIRED = "resnet18 mobilenet_v2 mobilenet_v3_small efficientnet_b0 densenet121 convnext_tiny r3d_18".split()
+REQUIRED = [
+    "resnet18",
+    "mobilenet_v2",
+    "mobilenet_v3_small",
+    "efficientnet_b0",
+    "densenet121",
+    "convnext_tiny",
+    "r3d_18",
+]
 # The file of each network, the sides of a small input, and any options.
 NETWORKS = {
     "resnet18": ("resnet", (64, 64), {}),

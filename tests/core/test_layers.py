@@ -10,7 +10,7 @@ import autocnn as ac
 import autocnn.nn.functional as F
 from autocnn import nn
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated", "ignore:Default grid_sample")
 SIGNALS, MAPS, VOLUMES = (2, 4, 7), (2, 4, 6, 5), (2, 4, 4, 5, 3)
 INPUTS = {1: SIGNALS, 2: MAPS, 3: VOLUMES}
 FOR_EACH_RANK = [
@@ -34,7 +34,21 @@ FOR_EACH_RANK = [
     "Dropout{n}d(0.0)",
 ]
 ON_MAPS = [
-    *(f"{name}()" for name in "SELU SiLU Mish Hardswish LogSigmoid Softsign Softmax2d ReLU6 GELU PReLU".split()),
+    *(
+        f"{name}()"
+        for name in [
+            "SELU",
+            "SiLU",
+            "Mish",
+            "Hardswish",
+            "LogSigmoid",
+            "Softsign",
+            "Softmax2d",
+            "ReLU6",
+            "GELU",
+            "PReLU",
+        ]
+    ),
     "GELU('tanh')",
     "ELU(0.5)",
     "CELU(0.5)",
@@ -71,7 +85,7 @@ ON_MAPS = [
     "Using(lambda m, x: m(x, x * x), HuberLoss(delta=0.5, reduction='none'))",
     "Using(lambda m, x: m(x, x.exp()), KLDivLoss(reduction='none'))",
     "Using(lambda m, x: m(x[:, 0], x[:, 1], x[:, 2])[0], MultiheadAttention(5, 1, batch_first=True))",
-    "Using(lambda m, x: F.grid_sample(x, F.affine_grid(m(x[:, 0, :2]), x.shape, False), align_corners=False), Linear(5, 3))",
+    "Using(lambda m, x: F.grid_sample(x, F.affine_grid(m(x[:, 0, :2]), x.shape)), Linear(5, 3))",
 ]
 CASES = [(code.format(n=n), shape) for code in FOR_EACH_RANK for n, shape in INPUTS.items()]
 CASES += [(code, MAPS) for code in ON_MAPS]

@@ -181,7 +181,11 @@ ROWS = [
         },
     ),
     Row("F.instance_norm(x, weight=w, bias=b)", normalised, bad={"F.instance_norm(z(2, 3, 1))": "more than one"}),
-    Row("F.local_response_norm(x * w[0] + b[0], groups + 1, 0.5)", normalised, bad={"F.local_response_norm(z(2, 3), 2)": "three"}),
+    Row(
+        "F.local_response_norm(x * w[0] + b[0], groups + 1, 0.5)",
+        normalised,
+        bad={"F.local_response_norm(z(2, 3), 2)": "three"},
+    ),
     Row("F.normalize(x + 3, 3 if keep else 2, axis) * x", along),
     Row("F.cosine_similarity(x, y[:1] + z[:1])", vectors),
     Row("F.pairwise_distance(x, y * z, keepdim=swap)", vectors),
