@@ -13,7 +13,6 @@ from .autograd import (
     OUTPUT,
     Op,
     Tensor,
-    as_tensor,
     enable_grad,
     grad,
     is_grad_enabled,
@@ -24,7 +23,7 @@ from .autograd import (
 from .autograd.random import manual_seed
 from .kernels.threads import get_num_threads, set_num_threads
 from .nn import summary
-from .ops.activation import log_softmax, relu, sigmoid, softmax, tanh
+from .ops.activation import relu, sigmoid, tanh
 from .ops.angles import arccos, arcsin, arctan, arctan2
 from .ops.composed import arctanh, cosh, hstack, logaddexp, sinh, take, tan, trace, trunc, vstack
 from .ops.creation import eye, full_like, ones_like, rand_like, randint, randn_like, randperm, zeros_like
@@ -74,7 +73,7 @@ from .ops.elementwise import (
 from .ops.elementwise import equal as eq
 from .ops.indexing import take_along_axis
 from .ops.matmul import dot, matmul, outer
-from .ops.reduce import all, amax, amin, any, argmax, argmin, argsort, cumsum, logsumexp, mean, norm, sum, topk
+from .ops.reduce import all, amax, amin, any, argmax, argmin, logsumexp, mean, norm, sum, topk
 from .ops.shape import (
     broadcast_to,
     chunk,
@@ -99,11 +98,13 @@ from .spellings.arithmetic import (
     div,
     isclose,
     lerp,
+    log_softmax,
     logical_xor,
     mul,
     nan_to_num,
     pow,
     reciprocal,
+    softmax,
     sub,
 )  # fmt: skip
 from .spellings.conversions import (
@@ -120,6 +121,7 @@ from .spellings.conversions import (
     device,
     from_numpy,
     full,
+    get_default_dtype,
     is_floating_point,
     is_tensor,
     linspace,
@@ -130,6 +132,7 @@ from .spellings.conversions import (
     randn,
     zeros,
 )  # fmt: skip
+from .spellings.conversions import as_tensor_on as as_tensor
 from .spellings.picking import (
     argwhere,
     bincount,
@@ -141,12 +144,30 @@ from .spellings.picking import (
     nonzero,
     scatter,
     scatter_add,
+    take_along_dim,
     unique,
     where,
 )  # fmt: skip
-from .spellings.reductions import count_nonzero, cumprod, diff, equal, max, median, min, prod, sort, std, var
+from .spellings.reductions import (
+    argsort,
+    count_nonzero,
+    cumprod,
+    cumsum,
+    diff,
+    equal,
+    max,
+    median,
+    min,
+    prod,
+    sort,
+    std,
+    std_mean,
+    var,
+    var_mean,
+)
 from .spellings.sampling import Generator, bernoulli, multinomial, normal, randint_like
 from .spellings.shapes import (
+    broadcast_tensors,
     diag,
     diagonal,
     flip,

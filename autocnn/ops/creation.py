@@ -97,7 +97,7 @@ def randperm(n: int, dtype: Any = None, **options: Any) -> Tensor:
 
 
 def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def like(x: Any, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
+    def like(x: Any, *args: Any, dtype: Any = None, memory_format: Any = None, **options: Any) -> Tensor:
         x = as_tensor(x)
         return make(x.shape, *args, dtype=dtype or x.dtype, **options)
 

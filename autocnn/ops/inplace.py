@@ -20,6 +20,7 @@ class Data(Tensor):
     """What `t.data` gives: the values without the graph. Changing them changes `t`."""
 
     __slots__ = ("_owner",)
+    _owner: Tensor
 
     def __init__(self, owner: Tensor) -> None:
         owner = owner._owner if isinstance(owner, Data) else owner

@@ -62,11 +62,11 @@ _COMPARISONS = {
     "gt": elementwise.greater, "ge": elementwise.greater_equal,
 }  # fmt: skip
 _NAMESAKES = {
-    activation: "tanh sigmoid relu softmax log_softmax",
+    activation: "tanh sigmoid relu",
     elementwise: "exp expm1 erf log log1p log2 log10 sqrt rsqrt square sin cos sign floor ceil round clip "
     "isnan isinf isfinite",
     matmul: "matmul dot",
-    reduce: "sum cumsum mean norm logsumexp amax amin argmax argmin argsort topk any all",
+    reduce: "sum mean norm logsumexp amax amin argmax argmin topk any all",
     shape: "astype flatten swapaxes moveaxis broadcast_to chunk",
     composed: "take trace tan sinh cosh trunc",
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from ..autograd import Tensor
+from ..autograd import Tensor, as_tensor
 
 
 def renamed(function: Callable[..., Any], **names: str) -> Callable[..., Any]:
@@ -27,5 +27,15 @@ def sized(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @wraps(function)
     def wrapper(*args: Any, size: Any = None, shape: Any = None, **kwargs: Any) -> Tensor:
         return function(*args, *(given for given in (size, shape) if given is not None), **kwargs)
+
+    return wrapper
+
+
+def with_dtype(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`function`, which now also takes the `dtype=` to compute in."""
+
+    @wraps(function)
+    def wrapper(input: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
+        return as_tensor(function(as_tensor(input, dtype), *args, **kwargs), dtype)
 
     return wrapper

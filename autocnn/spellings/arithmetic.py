@@ -3,13 +3,14 @@
 from typing import Any
 
 from ..autograd import Tensor, as_tensor
-from ..ops import composed, elementwise
+from ..ops import activation, composed, elementwise
 from ..ops.base import floating, promote
 from ..ops.matmul import matmul
-from .arguments import renamed
+from .arguments import renamed, with_dtype
 
 pow = renamed(elementwise.power, exponent="b")
 mul = renamed(elementwise.multiply, other="b")
+softmax, log_softmax = with_dtype(activation.softmax), with_dtype(activation.log_softmax)
 
 
 def _scaled(other: Any, alpha: float) -> Any:
@@ -74,7 +75,7 @@ def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: fl
 
 
 def logical_xor(a: Any, b: Any) -> Tensor:
-    return as_tensor(a, bool) ^ as_tensor(b, bool)
+    return elementwise.bitwise_xor(as_tensor(a, bool), as_tensor(b, bool))
 
 
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:

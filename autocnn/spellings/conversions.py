@@ -91,6 +91,12 @@ def to(
     return t.copy() if copy and result is t else result
 
 
+def as_tensor_on(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """A Tensor as it is, converted if `dtype` differs; anything else copied into one."""
+    check_device(device)
+    return as_tensor(data, dtype)
+
+
 def convert_type(t: Tensor, dtype: Any = None, non_blocking: bool = False) -> Tensor:
     if dtype is None:
         raise TypeError("t.type() has no name to give; read t.dtype")
@@ -103,6 +109,10 @@ def clone(x: Any, *, memory_format: Any = None) -> Tensor:
 
 def numel(x: Any) -> int:
     return int(np.size(x))
+
+
+def get_default_dtype() -> Any:
+    return np.float32
 
 
 def is_tensor(x: Any) -> bool:

@@ -152,7 +152,8 @@ class FunctionCall(Op):
     def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, Array]:
         box = np.empty((), object)
         with observe(None):  # to the tools, this is one op
-            box[()] = call = _Call(self, arrays)
+            call = _Call(self, arrays)
+            box[()] = call
             return call.pack()._array.view(), box
 
     def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor | None]:

@@ -16,14 +16,14 @@ _DTYPES = {
 }  # fmt: skip
 _NAMESAKES = {
     arithmetic: "add sub mul div pow addcmul addcdiv addmm lerp reciprocal clamp_min clamp_max nan_to_num logical_xor "
-    "isclose",
+    "isclose softmax log_softmax",
     composed: "logaddexp",
     conversions: "to clone numel is_floating_point requires_grad_",
     elementwise: "maximum minimum remainder logical_and logical_or logical_not",
     matmul: "outer",
     picking: "gather scatter scatter_add index_select index_add index_copy index_fill masked_fill masked_select "
-    "argwhere nonzero unique bincount",
-    reductions: "max min var std prod cumprod diff median count_nonzero equal",
+    "take_along_dim argwhere nonzero unique bincount",
+    reductions: "max min var std argsort cumsum prod cumprod diff median count_nonzero equal",
     sampling: "bernoulli multinomial",
     shapes: "permute t unsqueeze squeeze unflatten contiguous flip roll rot90 movedim tile repeat_interleave narrow "
     "select tensor_split unbind unfold tril triu diag diagonal",

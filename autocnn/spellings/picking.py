@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..autograd import Tensor, as_tensor, tensor
 from ..ops import elementwise, inplace
-from ..ops.indexing import add_at, along, getitem, key_along, put
+from ..ops.indexing import add_at, along, getitem, key_along, put, take_along_axis
 
 _ARRAYS = (Tensor, np.ndarray, list, tuple, range)
 
@@ -67,6 +67,10 @@ def gather(x: Any, dim: int, index: Any) -> Tensor:
     """y[i, j] = x[i, index[i, j]] for dim=1. Unlike `take_along_axis`, it does not broadcast the index."""
     x = as_tensor(x)
     return getitem(x, _entrywise_key("gather", x, dim, _positions("gather", index)))
+
+
+def take_along_dim(x: Any, indices: Any, dim: int | None = None) -> Tensor:
+    return take_along_axis(x, np.ravel(indices) if dim is None else indices, dim)
 
 
 def _scattered(name: str, x: Tensor, dim: int, index: Any, src: Any) -> tuple[tuple[Any, ...], Tensor]:

@@ -10,9 +10,10 @@ from ..autograd import Tensor, as_tensor
 from ..ops import composed, elementwise, reduce
 from ..ops.indexing import along, take_along_axis
 from ..ops.inplace import change
-from .arguments import renamed
+from .arguments import renamed, with_dtype
 
 prod = renamed(composed.prod, dim="axis", keepdim="keepdims")
+cumsum = with_dtype(reduce.cumsum)
 cumprod, diff = renamed(composed.cumprod, dim="axis"), renamed(composed.diff, dim="axis")
 
 
@@ -94,6 +95,24 @@ def _spread(of_numpy: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 var, std = _spread(reduce.var), _spread(reduce.std)
 _NOT_GIVEN: Any = object()
+
+
+def var_mean(
+    x: Any, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """The variance, which divides by N - 1, and the mean."""
+    return reduce.var(x, dim, unbiased, keepdim, correction=correction), reduce.mean(x, dim, keepdim)
+
+
+def std_mean(
+    x: Any, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+) -> tuple[Tensor, Tensor]:
+    return reduce.std(x, dim, unbiased, keepdim, correction=correction), reduce.mean(x, dim, keepdim)
+
+
+def argsort(x: Any, axis: int = -1, descending: bool = False, *, dim: int | None = None, stable: bool = True) -> Tensor:
+    """The positions that sort the entries. Equal ones always keep their order, and NaN counts as the largest."""
+    return reduce.argsort(x, axis if dim is None else dim, descending=descending)
 
 
 def sort(

@@ -53,6 +53,11 @@ def t(x: Any) -> Tensor:
     return shape.transpose(x)
 
 
+def broadcast_tensors(*tensors: Any) -> tuple[Tensor, ...]:
+    common = np.broadcast_shapes(*map(np.shape, tensors))
+    return tuple(shape.broadcast_to(x, common) for x in tensors)
+
+
 def unsqueeze(x: Any, dim: int) -> Tensor:
     return shape.expand_dims(x, dim)
 
@@ -94,7 +99,7 @@ def flip(x: Any, *axes: Any, axis: Any = None, dims: Any = None) -> Tensor:
 def tile(x: Any, *counts: Any, reps: Any = None, dims: Any = None) -> Tensor:
     """The whole tensor, repeated along each axis."""
     given = dims if reps is None else reps
-    return shape.tile(x, shape.sizes(counts) if given is None else given).copy()
+    return shape.tile(x, [index(count) for count in shape.sizes(counts if given is None else (given,))]).copy()
 
 
 def repeat_interleave(x: Any, repeats: Any, dim: int | None = None) -> Tensor:
