@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import random
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -16,3 +18,16 @@ def generator() -> np.random.Generator:
 def manual_seed(seed: int) -> None:
     """Make every later random draw repeatable."""
     generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
+
+
+def rewinder() -> Callable[[], None]:
+    """A function that sets our generator, NumPy's and Python's back to their present states."""
+    bits = generator().bit_generator
+    own, numpys, pythons = bits.state, np.random.get_state(), random.getstate()
+
+    def rewind() -> None:
+        bits.state = own
+        np.random.set_state(numpys)
+        random.setstate(pythons)
+
+    return rewind

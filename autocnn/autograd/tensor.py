@@ -135,8 +135,8 @@ class Tensor:
 
     def _without_graph(self) -> Tensor:
         """A new leaf with the same values. Unlike `detach()`, it does not count as a view."""
-        leaf = self._twin()
-        leaf._node, leaf._requires_grad, leaf.name = None, False, None
+        leaf = wrap(self._array)
+        announce_change([leaf])
         return leaf
 
     def register_hook(self, function: Callable[[Tensor], Any]) -> Hook:

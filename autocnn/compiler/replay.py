@@ -15,7 +15,7 @@ from .native import is_native, segment
 
 
 def own_arrays(result: Any) -> list[Array]:
-    """An op's arrays, each a new object. An op may hand back its input, but a program never does."""
+    """An op's arrays, each a new object. A path tells its inputs apart by identity, so no result may be one."""
     return [np.asarray(x).view() for x in (result if type(result) is tuple else [result])]
 
 
@@ -99,7 +99,11 @@ class Replay:
             self._calls.append((call.op, _picker([slots[value] for value in call.inputs]), finished))
         self._constants = list(trace.constants.values())
         self._pick_outputs = _picker([slots[value] for value in trace.outputs])
-        self._names, self._copied = names, copied
+        self._names = names
+        self._finishes = [(name, np.ndarray.copy) for name in copied]
+        self._finishes += [
+            (name, np.ndarray.view) for name, value in zip(names, trace.outputs) if value in trace.inputs
+        ]
 
     def __call__(self, values: list[Any]) -> dict[int, Array]:
         """`values` holds the inputs, and grows by all the other arrays."""
@@ -109,6 +113,6 @@ class Replay:
             for slot in finished:
                 values[slot] = None
         outputs = dict(zip(self._names, self._pick_outputs(values)))
-        for name in self._copied:
-            outputs[name] = outputs[name].copy()
+        for name, finish in self._finishes:
+            outputs[name] = finish(outputs[name])
         return outputs

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
 from ..autograd import Observer, Tensor, enable_grad, observe, wrap
-from ..autograd.random import generator
+from ..autograd.random import rewinder
 from ..kernels.types import Array
 from ..nn.module import clear_gradients
 
@@ -23,11 +24,16 @@ class _Changes(Observer):
     """Notes what each changed tensor held at first."""
 
     def __init__(self) -> None:
-        self.before: dict[Tensor, Array] = {}
+        self._before: dict[ref[Tensor], Array] = {}  # weakly, since a view that is kept alive cannot change in place
 
     def changing(self, tensors: Sequence[Tensor]) -> None:
         for t in tensors:
-            self.before.setdefault(t, t._array)
+            self._before.setdefault(ref(t), t._array)
+
+    def statistics(self) -> dict[Tensor, Array]:
+        """The former values of the changed tensors that are not trained."""
+        alive = {t: array for reference, array in self._before.items() if (t := reference()) is not None}
+        return {t: array for t, array in alive.items() if t._array is not array and not t.requires_grad}
 
 
 class Objective:
@@ -42,30 +48,29 @@ class Objective:
         self._ends = list(accumulate(p.size for p in parameters))
         self._dtype = np.result_type(np.float32, *{p.dtype for p in parameters})
         self.calls = 0
-        self._random_before = generator().bit_generator.state
+        self._rewind_to_start = rewinder()
         with observe(_Changes()) as changes:
             self.first_result, self.start = self._call()
-        self._random_after = generator().bit_generator.state
-        changed = {t: array for t, array in changes.before.items() if t._array is not array}
-        self._before = {t: array for t, array in changed.items() if not t.requires_grad}
+        self._rewind_to_end = rewinder()
+        self._before = changes.statistics()
         self._after = {t: t._array for t in self._before}
 
     def at(self, weights: Array) -> Point:
-        self._restore(weights, self._before, self._random_before)
+        self._restore(weights, self._before, self._rewind_to_start)
         return self._call()[1]
 
     def settle(self, point: Point) -> None:
         """Leave the model at `point`, with that point's gradients."""
-        self._restore(point.weights, self._after, self._random_after)
+        self._restore(point.weights, self._after, self._rewind_to_end)
         for p, grad in zip(self._parameters, point.grads):
             p.grad = grad
 
-    def _restore(self, weights: Array, statistics: dict[Tensor, Array], random_state: Any) -> None:
+    def _restore(self, weights: Array, statistics: dict[Tensor, Array], rewind: Callable[[], None]) -> None:
         for p, end in zip(self._parameters, self._ends):
             p.assign(weights[end - p.size : end].reshape(p.shape))
         for t, array in statistics.items():
             t.assign(wrap(array))
-        generator().bit_generator.state = random_state
+        rewind()
 
     def _call(self) -> tuple[Any, Point]:
         clear_gradients(self._parameters, set_to_none=True)

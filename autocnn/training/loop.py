@@ -19,7 +19,7 @@ from .checkpoint import Checkpoint, deferring_signals
 from .criterion import Criterion
 from .evaluation import measure
 from .progress import Progress
-from .step import Step
+from .step import Update
 
 BLOCKS_PER_SNAPSHOT = 64
 RATES_PER_EPOCH = 16  # that the history keeps, of a schedule that moves with each step
@@ -65,7 +65,7 @@ class Loop:
     scheduler: Any
     per_step: bool  # whether the scheduler moves with each step rather than each epoch
     criterion: Criterion
-    step: Step
+    step: Update
     batches: Batches
     validation: Any  # a Dataset, a loader or None
     epochs: int

@@ -6,17 +6,17 @@ from typing import Any
 from ..autograd import Tensor
 from ..compiler import compile
 from ..nn import Module
-from ..nn.layers import _BatchNorm, refresh_statistics
+from ..nn.normalisation import BatchNorm, refresh_statistics
 from ..nn.utils import clip_grad_norm_
 from ..optim import Optimizer
 from .gradient import Gradient
 
-Step = Callable[[Any, Tensor], tuple[Tensor, Tensor]]  # (inputs, labels) to (loss, outputs)
+Update = Callable[[Any, Tensor], tuple[Tensor, Tensor]]  # (inputs, labels) to (loss, outputs)
 
 
 def make_step(
     gradient: Gradient, optimizer: Optimizer, chunk_size: int | None, clip: float | None, compiled: bool
-) -> Step:
+) -> Update:
     """The step. Its inputs are a Tensor or, for a batch that is taken in chunks, a function that reads them."""
 
     def backward(x: Any, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,4 +47,4 @@ def make_step(
 
 
 def uses_batch_statistics(model: Module) -> bool:
-    return any(isinstance(m, _BatchNorm) and (m.training or m.running_mean is None) for m in model.modules())
+    return any(isinstance(m, BatchNorm) and (m.training or m.running_mean is None) for m in model.modules())
