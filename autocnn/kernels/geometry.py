@@ -1,6 +1,7 @@
 """All window arithmetic of convolution and pooling."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from operator import index
 from typing import Any, NamedTuple
 
@@ -33,9 +34,10 @@ class Window(NamedTuple):
     input: Pair
     output: Pair
 
-    @classmethod
-    def of(cls, rows: Sweep, columns: Sweep) -> "Window":
-        return cls(*zip(rows, columns))
+    @staticmethod
+    @lru_cache(1024)
+    def of(rows: Sweep, columns: Sweep) -> "Window":
+        return Window(*zip(rows, columns))
 
     @property
     def reach(self) -> Pair:

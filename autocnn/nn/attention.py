@@ -25,15 +25,14 @@ class Embedding(Module):
         padding_idx: int | None = None,
         max_norm: float | None = None,
         norm_type: float = 2.0,
-        scale_grad_by_freq: bool = False,
-        sparse: bool = False,
+        *,
         device: Any = None,
         dtype: Any = None,
     ) -> None:
         check_device(device)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else range(num_embeddings)[padding_idx]
-        self.max_norm, self.norm_type, self.scale_grad_by_freq = max_norm, norm_type, scale_grad_by_freq
+        self.max_norm, self.norm_type = max_norm, norm_type
         self.weight = Parameter(np.zeros((num_embeddings, embedding_dim), dtype or np.float32))
         self.reset_parameters()
 
@@ -51,7 +50,7 @@ class Embedding(Module):
             self.weight[self.padding_idx] = 0
 
     def forward(self, input: Any) -> Tensor:
-        return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
+        return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type)
 
 
 class MultiheadAttention(Module):

@@ -1,16 +1,13 @@
 """Running a user's model for a moment, and handing it back as it was."""
 
-import random
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from inspect import unwrap
 from typing import Any
 
-import numpy as np
-
 from ..autograd import Tensor
-from ..autograd.random import generator
+from ..autograd.random import rewinder
 from ..kernels.types import Array
 from .mode import private_modes
 from .module import Module
@@ -47,10 +44,7 @@ def borrowed(*models: Any, training: bool | None = False, undo: bool = False) ->
 
 
 def _put_back_later(stack: ExitStack, modules: list[Module]) -> None:
-    bits = generator().bit_generator
-    stack.callback(setattr, bits, "state", bits.state)
-    stack.callback(np.random.set_state, np.random.get_state())
-    stack.callback(random.setstate, random.getstate())
+    stack.callback(rewinder())
     for module in modules:
         stack.callback(_restore_attributes, module, dict(vars(module)))
         for buffer in module.buffers(recurse=False):

@@ -11,7 +11,7 @@ from . import functional as F
 from . import init
 from .module import Module
 from .normalisation import BatchNorm as _BatchNorm  # noqa: F401
-from .normalisation import refresh_statistics  # noqa: F401
+from .normalisation import refresh_statistics as refresh_statistics  # The manual gives it this address.
 from .parameter import Parameter
 
 

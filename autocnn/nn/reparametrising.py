@@ -25,7 +25,10 @@ class _WeightNorm:
         others = tuple(axis for axis in range(v.ndim) if axis != self.dim % v.ndim)
         return (v * v).sum(axis=others, keepdims=True).sqrt()
 
-    def __call__(self, module: Module, inputs: Any = ()) -> None:
+    def __call__(self, module: Module, inputs: Any) -> None:
+        self.set_weight(module)
+
+    def set_weight(self, module: Module) -> None:
         g, v = (getattr(module, self.name + suffix) for suffix in self.suffixes)
         setattr(module, self.name, v * (g / self.lengths(v)))
 
@@ -38,11 +41,14 @@ class _SpectralNorm:
     eps: float
     suffixes = "_orig", "_u", "_v"
 
-    def __call__(self, module: Module, inputs: Any = ()) -> None:
+    def __call__(self, module: Module, inputs: Any) -> None:
+        self.set_weight(module, self.iterations if module.training else 0)
+
+    def set_weight(self, module: Module, iterations: int = 0) -> None:
         weight, u, v = (getattr(module, self.name + suffix) for suffix in self.suffixes)
         matrix = weight.moveaxis(self.dim, 0).flatten(1)
         with no_grad():  # The power method brings u and v nearer to the first singular vectors.
-            for _ in range(self.iterations if module.training else 0):
+            for _ in range(iterations):
                 v.assign(normalize(u @ matrix, dim=0, eps=self.eps))
                 u.assign(normalize(matrix @ v, dim=0, eps=self.eps))
         # The copies let a second forward pass move u and v before the backward pass of this one.
@@ -56,7 +62,7 @@ def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     module.register_parameter(f"{name}_g", Parameter(hook.lengths(weight)))
     module.register_parameter(f"{name}_v", Parameter(weight))
     with no_grad():
-        hook(module)
+        hook.set_weight(module)
     module.register_forward_pre_hook(hook)
     return module
 
@@ -93,8 +99,7 @@ def _remove(module: M, name: str, kind: type[Any]) -> M:
     for handle in module._pre_hooks:
         hook = handle.function
         if isinstance(hook, kind) and hook.name == name:
-            hook.iterations = 0
-            hook(module)
+            hook.set_weight(module)
             handle.remove()
             for suffix in hook.suffixes:
                 delattr(module, name + suffix)

@@ -256,13 +256,12 @@ def triplet_margin_loss(
     swap: bool = False,
     *,
     reduction: str = "mean",
-    **older: Any,
 ) -> Tensor:
     """By how much each anchor fails to be `margin` nearer to its positive than to its negative."""
     far = pairwise_distance(anchor, negative, p, eps)
     if swap:
         far = far.minimum(pairwise_distance(positive, negative, p, eps))
-    return _reduce(clip(pairwise_distance(anchor, positive, p, eps) - far + margin, 0), reduction, older)
+    return _reduce(clip(pairwise_distance(anchor, positive, p, eps) - far + margin, 0), reduction, {})
 
 
 def pairwise_distance(x1: Any, x2: Any, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:

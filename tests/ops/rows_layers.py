@@ -34,7 +34,7 @@ def convolved(axes, transposed=False):
 
 def pooled(axes):
     def sample(d):
-        kernel = each(d, axes, 1, 2, 3)
+        kernel = (2,) * axes if d.large else each(d, axes, 1, 2, 3)  # Each size would compile a routine of its own.
         x, padding = batch(d, axes, least=kernel), tuple(d.pick(0, k // 2) for k in kernel)
         settings = {"k": kernel, "s": each(d, axes, 1, 2, 3), "p": padding, "ceil": d.flag(), "count_pad": d.flag()}
         return {"x": d.pick(x, x, x[0]), "size": d.pick(1, each(d, axes, 1, 2, 3, 4))} | settings

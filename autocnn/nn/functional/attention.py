@@ -19,10 +19,8 @@ def embedding(
     padding_idx: int | None = None,
     max_norm: float | None = None,
     norm_type: float = 2.0,
-    scale_grad_by_freq: bool = False,
-    sparse: bool = False,
 ) -> Tensor:
-    """The rows of `weight` at the indices. The row `padding_idx` gets no gradient, and gradients are never sparse.
+    """The rows of `weight` at the indices. The row `padding_idx` gets no gradient.
 
     With `max_norm`, the rows that are read are first shortened to that norm, in `weight` itself.
     """
@@ -41,11 +39,6 @@ def embedding(
         rows = unshared(table[indices])
     except IndexError:
         raise IndexError(f"embedding: an index is outside 0 to {count - 1}; raise num_embeddings") from None
-    if scale_grad_by_freq:
-        uses = Tensor(np.zeros(count, table.dtype)).scatter_add(
-            0, indices.ravel(), (indices.ravel() >= 0).to(table.dtype)
-        )
-        rows = rows.detach() + (rows - rows.detach()) / uses[indices][..., None]
     if padding_idx is not None:
         rows = where((indices == padding_idx % count)[..., None], rows.detach(), rows)
     return rows

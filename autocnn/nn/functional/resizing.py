@@ -62,7 +62,9 @@ def interpolate(
     x = x if is_nearest else floating(x)
     for axis in reversed(range(len(extent))):
         along = extent[axis], size[axis], steps[axis]
-        if is_nearest:
+        if mode == "nearest" and len(extent) == 2 and size[axis] in (extent[axis], 2 * extent[axis]):
+            taps = _nearest_taps(*along[:2], extent[axis] / size[axis], False)  # Here PyTorch ignores scale_factor.
+        elif is_nearest:
             taps = _nearest_taps(*along, mode == "nearest-exact")
         elif antialias:
             taps = _antialiased_taps(*along, mode == "bicubic")
