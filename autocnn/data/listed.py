@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autocnn.data import csv_text
 from autocnn.data.csv_layout import Row
-from autocnn.data.errors import DataError
+from autocnn.data.errors import DataError, reading
 from autocnn.data.folders import BY_FOLDERS, Listing
 from autocnn.data.label_table import LabelTable, PictureIndex, read_label_table, read_rows
 from autocnn.data.labels import CellLabels
@@ -66,11 +66,20 @@ def _candidates(root: Folder) -> list[Path]:
     about_labels = [file for file in files if words(file.name) & TABLE_WORDS]
     tables = [file for file in files if file.name.lower().endswith(csv_text.SUFFIXES)]
     tables += [file for file in about_labels if file.suffix.lower() == ".txt"]
-    spreadsheets = [file for file in about_labels if file.suffix.lower() in SPREADSHEETS]
-    if spreadsheets and not tables:
-        problem = f"if this holds the labels, save it as CSV; if the folders are the classes, give {BY_FOLDERS}"
-        raise DataError(problem, spreadsheets[0])
+    for file in about_labels if not tables else ():
+        if file.suffix.lower() in SPREADSHEETS or _is_json_of_labels(file, root):
+            problem = f"if this holds the labels, save it as CSV; if the folders are the classes, give {BY_FOLDERS}"
+            raise DataError(problem, file)
     return tables
+
+
+def _is_json_of_labels(file: Path, root: Folder) -> bool:
+    """Whether it names a picture, but not that picture's folder as a class."""
+    if file.suffix.lower() not in (".json", ".jsonl"):
+        return False
+    with reading(file):
+        text, picture = file.read_text("utf-8", "replace"), Path(root.pictures[0])
+    return picture.name in text and f'"{picture.parent.name}"' not in text
 
 
 def _lists_the_classes(rows: list[Row], root: Folder) -> bool:

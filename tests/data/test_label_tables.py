@@ -158,7 +158,8 @@ def test_labels_that_look_alike_are_pointed_out(root):
         assert load(root).classes == ["A", "Cat", "a", "cat"]
 
 
-def test_labels_in_a_spreadsheet_are_not_passed_over(root):
-    (root / "labels.xlsx").write_bytes(b"PK")
-    with pytest.raises(DataError, match="labels.xlsx: .*save it as CSV"):
+@pytest.mark.parametrize("name", ["labels.xlsx", "annotations.json"])
+def test_labels_in_another_format_are_not_passed_over(root, name):
+    (root / name).write_text('{"001.png": "cat"}', "utf-8")
+    with pytest.raises(DataError, match=f"{name}: .*save it as CSV"):
         load(root)

@@ -54,6 +54,17 @@ def test_a_picture_and_its_mask_come_from_one_call():
         assert np.array_equal(x > 1, mask)
 
 
+@pytest.mark.parametrize("wrap", [lambda samples: samples, lambda samples: DataLoader(samples, 8, shuffle=True)])
+def test_fit_sees_each_mask_with_its_own_picture(wrap):
+    def loss(output, mask):
+        return ((output > 1) != mask).sum() + 0 * output.sum()
+
+    model = ac.nn.Linear(4, 4, bias=False)
+    model.weight.assign(np.eye(4))
+    history = ac.fit(model, wrap(Flipping()), loss=loss, epochs=2, validation=wrap(Flipping()), progress=False)
+    assert history["loss"] == history["val_loss"] == [0, 0]
+
+
 @pytest.mark.parametrize("kind", [ac.data.Dataset, ours.TensorDataset, ours.Subset])
 def test_a_subclass_with_its_own_getitem_is_called(kind):
     class Negated(kind):
