@@ -192,7 +192,7 @@ def test_an_observer_around_the_step_still_sees_every_pass():
     class Counter(Observer):
         passes = 0
 
-        def entered(self, module):
+        def call_module(self, module, args, kwargs):
             self.passes += module is model
 
     model, x, y = noisy_model()
