@@ -11,7 +11,8 @@ import autocnn as ac
 from autocnn.spellings import absent
 
 PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
-NAMESPACES = "Tensor nn nn.Module nn.functional nn.init nn.utils optim optim.lr_scheduler models data viz testing"
+NAMESPACES = """Tensor nn nn.Module nn.functional nn.init nn.utils optim optim.lr_scheduler models data utils.data viz
+testing"""
 
 
 def public_names(namespace):
