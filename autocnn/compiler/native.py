@@ -7,19 +7,18 @@ import numpy as np
 
 from ..kernels import host
 from ..kernels.backend import backend_of
-from ..kernels.executable import Executable
+from ..kernels.executable import Executable, is_float32
 from ..kernels.symbolic import sketch
-from ..kernels.types import FLOAT32, Array, Kernels, Spec
+from ..kernels.types import Array, Kernels, Spec
 from ..tracing import Instruction, Trace
 
 
 def is_native(trace: Trace, instruction: Instruction) -> bool:
     """Whether the op can be part of a program."""
-    op, inputs, outputs = instruction
-    shape, dtype = trace.kinds[outputs[0]]
-    if not (dtype == FLOAT32 or (shape, dtype) == ((), np.int64)):
-        return False
-    return backend_of().takes(sketch(op.forward, [Spec(*trace.kinds[value]) for value in inputs]))
+    computation = sketch(instruction.op.forward, [Spec(*trace.kinds[value]) for value in instruction.inputs])
+    # Masks and counters lie between float32 ops, so leaving them out would cut the program in two.
+    is_small = all(x.dtype == bool or not x.shape for x in computation.symbols())
+    return (is_small or is_float32(computation)) and backend_of().takes(computation)
 
 
 def segment(instructions: list[Instruction], inputs: list[int], outputs: list[int], fixed: int) -> Callable[..., Any]:

@@ -123,15 +123,15 @@ def _batch_norm(g: Graph, op: norm.BatchNorm, *inputs: Value) -> Value:
     return g.add("Add", g.add("Mul", centred, scale), g.add("Unsqueeze", bias, [1, 2]))
 
 
-def _class_targets(g: Graph, op: loss.ClassTargets, labels: Value, *weight: Value) -> Value:
+def _class_targets(g: Graph, op: loss.ClassTargets, labels: Value, *others: Value) -> Value:
     classes = np.arange(op.classes)
     hits = g.test("Equal", g.add("Unsqueeze", g.cast(labels, np.int64), [1]), classes)
     hits = g.wide(g.cast(g.add("And", hits, g.constant(classes != op.ignore_index)), op.dtype))
     targets = hits
-    if op.smoothing:
-        spread = g.add("Mul", g.add("ReduceSum", hits, [1]), op.smoothing / op.classes)
-        targets = g.add("Add", g.add("Mul", hits, 1 - op.smoothing), spread)
-    for w in map(g.wide, weight):
+    for smoothing in map(g.wide, others[1:]):
+        spread = g.add("Div", g.add("ReduceSum", hits, [1]), op.classes)
+        targets = g.add("Add", hits, g.add("Mul", g.add("Sub", spread, hits), smoothing))
+    for w in map(g.wide, others[:1]):
         targets, hits = g.add("Mul", targets, w), g.add("Mul", hits, w)
     return g.add("Div", targets, g.add("ReduceSum", hits)) if op.mean else targets
 

@@ -7,13 +7,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from . import threads
 from .backend import Runnable, backend_of
 from .kernel import Kernel, like
-from .symbolic import sketch
+from .symbolic import Computation, sketch
 from .types import FLOAT32, Array
 
 LEAST_ENTRIES = 512  # in the largest argument or result
+_FEW_NUMBERS = 16
 _MOST_CHOICES, _MOST_BYTES = 256, 64 << 20  # kept by one Executable
 
 
@@ -63,19 +66,27 @@ class Executable:
     def _choose(self, settings: tuple[Any, ...], arrays: tuple[Array, ...]) -> Runnable:
         plain = partial(self._plain, *settings)
         computation = sketch(lambda kernels, *inputs: self._compute(kernels, *settings, *inputs), map(like, arrays))
-        symbols, backend = computation.symbols(), backend_of(arrays[0])
-        if max(x.size for x in symbols) < self._least_entries:
+        backend = backend_of(arrays[0])
+        if max(x.size for x in computation.symbols()) < self._least_entries:
             # The outline has all the shapes of up to three arrays, so whatever has this outline is small too.
             return Runnable(plain, plain if len(arrays) <= 3 else None)
-        if any(x.dtype == FLOAT32 for x in symbols) and backend.takes(computation) and (builder := backend.builder()):
+        if is_float32(computation) and backend.takes(computation) and (builder := backend.builder()):
             return builder.build(computation, arrays, plain, self._reuse, self._fixed)
         return Runnable(plain)
+
+
+def is_float32(computation: Computation) -> bool:
+    """Float64 may still serve within it, and for a few numbers such as an optimiser's settings."""
+    ends = *computation.inputs, *computation.outputs
+    if any(x.dtype == np.float64 and x.size > _FEW_NUMBERS for x in ends):
+        return False
+    return any(x.dtype == FLOAT32 for x in computation.symbols())
 
 
 def dispatcher(kernel: Kernel) -> Callable[..., Any]:
     """The kernel as ops call it."""
     definition, is_view = kernel.definition, kernel.is_view
-    if kernel.result is None:
+    if not (kernel.result or kernel.is_fused):
         return definition
     run = Executable(lambda kernels, *arguments: kernels.bind(kernel)(*arguments), definition, kernel.settings).run
     if is_view is None:

@@ -4,9 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
-
-from .strides import common_shape
 from .types import Array, Spec
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,44 +16,36 @@ class Kernel:
     definition: Callable[..., Any]
     settings: int  # how many there are
     # From the same arguments, the Spec of the result, or a tuple of Specs. It reads only shapes and dtypes.
-    # A kernel without one cannot be planned ahead, so it always runs as defined.
-    result: Callable[..., Any] | None
+    result: Callable[..., Any] | None = None
+    is_fused: bool = False  # then the result, and the code that computes it, follow from the definition
     is_view: Callable[..., bool] | None = None  # whether NumPy can give the result without computing anything
 
 
 KERNELS: dict[str, Kernel] = {}  # by the name of the definition
 
 
-def kernel(
-    settings: int = 0, result: Callable[..., Any] | None = None, is_view: Callable[..., bool] | None = None
-) -> Callable[[Function], Function]:
-    """Declare a kernel. With a `result`, a back end may register tuned code for it."""
-
+def _declaration(*facts: Any) -> Callable[[Function], Function]:
     def declare(definition: Function) -> Function:
         if definition.__name__ in KERNELS:
             raise ValueError(f"there is already a kernel named {definition.__name__}")
-        KERNELS[definition.__name__] = Kernel(definition, settings, result, is_view)
+        KERNELS[definition.__name__] = Kernel(definition, *facts)
         return definition
 
     return declare
 
 
-def fused(settings: int = 0) -> Callable[[Function], Function]:
-    """Declare a kernel whose loops a back end can generate from its definition."""
-    return kernel(settings)
+def kernel(settings: int = 0, result: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
+    """Declare a kernel that a back end may tune by hand. Without a `result`, it always runs as defined."""
+    return _declaration(settings, result)
 
 
-def view(settings: int, result: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Declare a kernel that only looks at its argument in another way."""
-    return kernel(settings, result, lambda *_: True)
+def fused(settings: int = 0, is_view: Callable[..., bool] | None = None) -> Callable[[Function], Function]:
+    """Declare a kernel whose loops a back end generates from its definition."""
+    return _declaration(settings, None, True, is_view)
 
 
 def like(array: Array) -> Spec:
     return Spec(array.shape, array.dtype)
-
-
-def broadcast(*arrays: Array) -> Spec:
-    return Spec(common_shape(*(x.shape for x in arrays)), np.result_type(*(x.dtype for x in arrays)))
 
 
 class Namespace:

@@ -1,11 +1,13 @@
 """Activations, softmax and dropout."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from ..autograd import NOTHING, OUTPUT, Op, Tensor
+from ..autograd import NOTHING, OUTPUT, Op, Tensor, as_tensor
 from ..kernels.reference import activations, reductions
 from ..kernels.types import Array, Kernels
 from .base import FLOAT32, Formula, Fused, cast, floating
@@ -281,23 +283,23 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
     return GELU(approximate == "tanh")(floating(input))
 
 
-def _class_axis(x: Tensor, dim: int | None, axis: int | None) -> int:
-    axis = dim if axis is None else axis
+def _over_classes(kind: Callable[[int], Op], x: Tensor, axis: int | None) -> Tensor:
     if axis is None and x.ndim > 2:
         raise ValueError(f"softmax of shape {x.shape} needs the axis of the classes, such as dim=1")
-    return -1 if axis is None else axis
+    axis = normalize_axis_index(-1 if axis is None else axis, x.ndim or 1)
+    if not x.ndim:
+        return kind(axis)(x.reshape(1)).sum()
+    return kind(axis)(x) if x.shape[axis] else x * 1
 
 
-def log_softmax(input: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
+def log_softmax(input: Any, dim: int | None = None, dtype: Any = None, *, axis: int | None = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
-    x = floating(input)
-    return LogSoftmax(_class_axis(x, dim, axis))(x)
+    return _over_classes(LogSoftmax, floating(as_tensor(input, dtype)), dim if axis is None else axis)
 
 
-def softmax(input: Any, dim: int | None = None, *, axis: int | None = None) -> Tensor:
+def softmax(input: Any, dim: int | None = None, dtype: Any = None, *, axis: int | None = None) -> Tensor:
     """Probabilities along one axis; for a vector or a matrix the last by default."""
-    x = floating(input)
-    return Softmax(_class_axis(x, dim, axis))(x)
+    return _over_classes(Softmax, floating(as_tensor(input, dtype)), dim if axis is None else axis)
 
 
 def check_probability(p: float) -> None:

@@ -31,7 +31,7 @@ class Formula(Constant):
         return self.forward(reference, *inputs) if state.grad_enabled else Op.__call__(self, *inputs)
 
 
-class _WithSettings(NamedTuple):
+class WithSettings(NamedTuple):
     """Like functools.partial, but equal to another with the same contents, so that its program is found again."""
 
     formula: Callable[..., Any]
@@ -53,7 +53,7 @@ class Fused(Formula):
         return self.formula.__name__
 
     def forward(self, kernels: Kernels, *arrays: Array) -> Any:
-        return kernels.fuse(_WithSettings(self.formula, self.settings), *arrays)
+        return kernels.fuse(WithSettings(self.formula, self.settings), *arrays)
 
 
 def floating(x: Any) -> Tensor:

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..autograd import INPUTS, NOTHING, Op, Tensor, as_tensor
 from ..kernels import reference
-from ..kernels.reference.indexing import ARRAY, is_basic
+from ..kernels.reference.indexing import ARRAY, Slicing, is_basic, taken_axis
 from ..kernels.reference.indexing import whole_key as whole_key
 from ..kernels.types import Array, Kernels, Shape
 from .elementwise import where
@@ -38,7 +38,10 @@ class Index(Op):
         return None if is_basic(self.key) else lambda x, *indices: _may_miss(self.key, x, indices)
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
-        return kernels.sliced(self.key, x) if is_basic(self.key) else kernels.index(self.key, x, *indices)
+        if is_basic(self.key):
+            return kernels.sliced(self.key, x)
+        axis = taken_axis(self.key, x.ndim, indices)
+        return kernels.index(self.key, x, *indices) if axis is None else kernels.take(axis, x, *indices)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
         return IndexAdd(self.key, x.shape)(dy, *indices)
@@ -52,7 +55,12 @@ class IndexAdd(Op):
     shape: Shape
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
-        return kernels.index_add(self.key, self.shape, x, *indices)
+        if is_basic(self.key):
+            return kernels.embed(Slicing(self.key), self.shape, x)
+        axis = taken_axis(self.key, len(self.shape), indices)
+        if axis is None or x.ndim != len(self.shape):
+            return kernels.index_add(self.key, self.shape, x, *indices)
+        return kernels.take_add(axis, self.shape[axis], x, *indices)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
         return Index(self.key)(dy, *indices)
@@ -66,6 +74,8 @@ class Put(Op):
     saves = NOTHING
 
     def forward(self, kernels: Kernels, x: Array, values: Array, *indices: Array) -> Array:
+        if is_basic(self.key):
+            return kernels.overwrite(Slicing(self.key), x, values)
         return kernels.put(self.key, x, values, *indices)
 
     def vjp(self, wanted: int, dy: Tensor, *saved: Tensor) -> Tensor:

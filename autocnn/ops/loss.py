@@ -1,38 +1,45 @@
 """Losses. `reduction` is "mean", "sum" or "none"."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from ..autograd import Op, Tensor, as_tensor
+from ..kernels.reference.loss import binary_cross_entropy_grad
 from ..kernels.types import Array, Kernels
 from .activation import log_softmax, softplus
-from .base import Constant, Formula, cast, floating
+from .base import Constant, Formula, Fused, cast, floating
 from .elementwise import absolute, clip, exp, isfinite, log, square, where
 
 
 @dataclass(frozen=True, slots=True)
 class ClassTargets(Constant):
-    """Labels, checked and turned into the weighted rows of targets that `CrossEntropy` takes."""
+    """Labels, checked and turned into the weighted rows of targets that `CrossEntropy` takes.
+
+    The labels may be followed by class weights, and those by the smoothing.
+    """
 
     classes: int
     dtype: np.dtype
     ignore_index: int
-    smoothing: float
     mean: bool
 
     def forward(self, kernels: Kernels, *arrays: Array) -> Array:
-        return kernels.class_targets(self.classes, self.dtype, self.ignore_index, self.smoothing, self.mean, *arrays)
+        return kernels.class_targets(self.classes, self.dtype, self.ignore_index, self.mean, *arrays)
 
-    def may_surprise(self, labels: Array, *weight: Array) -> bool:
+    def may_surprise(self, labels: Array, *others: Array) -> bool:
         labels = np.asarray(labels)
         if labels.dtype.kind not in "iu":
             return True
         present = set(labels.tolist() if labels.size < 1000 else np.unique(labels).tolist())
         present.discard(self.ignore_index)
         return bool(present) and not 0 <= min(present) <= max(present) < self.classes
+
+
+_class_targets = lru_cache(64)(ClassTargets)  # making a frozen op takes longer than a small loss
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,18 +69,18 @@ class BinaryCrossEntropy(Op):
         return True  # either may be outside [0, 1]
 
     def forward(self, kernels: Kernels, p: Array, t: Array) -> Array:
-        for name, values in ("probability", p), ("target", t):
+        losses, has_strays = kernels.binary_cross_entropy(p, t)
+        for name, values in (("probability", p), ("target", t)) if has_strays else ():
             strays = values[(values < 0) | (values > 1)]
             if strays.size:
                 raise ValueError(
                     f"binary_cross_entropy: the {name} {strays[0]:g} is outside [0, 1]; "
                     "for raw scores use binary_cross_entropy_with_logits, with targets of 0 and 1"
                 )
-        with np.errstate(divide="ignore"):
-            return -t * np.maximum(np.log(p), -100) - (1 - t) * np.maximum(np.log1p(-p), -100)
+        return losses
 
     def vjp(self, wanted: int, dy: Tensor, p: Tensor, t: Tensor) -> Tensor:
-        return dy * (log(1 - p) - log(p)) if wanted else dy * (p - t) / clip(p * (1 - p), 1e-12)
+        return dy * (log(1 - p) - log(p)) if wanted else Fused(binary_cross_entropy_grad)(dy, p, t)
 
 
 def read_reduction(reduction: str, size_average: bool | None = None, reduce: bool | None = None, **unknown: Any) -> str:
@@ -123,11 +130,8 @@ def _rows_and_targets(
     rows = scores if len(shape) == 2 else _classes_last(scores)
     if target._array.shape == places:
         labels = target if len(places) == 1 else target.reshape(-1)
-        return (
-            rows,
-            ClassTargets(classes, dtype, ignore_index, smoothing, reduction == "mean")(labels, *weights),
-            places,
-        )
+        others = (weights or (cast(np.ones(classes), dtype),)) + (cast(smoothing, dtype),) if smoothing else weights
+        return rows, _class_targets(classes, dtype, ignore_index, reduction == "mean")(labels, *others), places
     if target.shape != shape or (target.dtype.kind != "f" and classes == 1):
         raise ValueError(
             f"{name}: scores of shape {shape} need labels of shape {places} or probabilities of shape {shape}, "
@@ -279,5 +283,5 @@ def one_hot(labels: Any, num_classes: int = -1) -> Tensor:
     """Integer rows with a 1 at each label."""
     labels = as_tensor(labels)
     classes = int(labels.max().item()) + 1 if num_classes == -1 else num_classes
-    rows = ClassTargets(classes, np.dtype(np.int64), np.iinfo(np.int64).min, 0.0, False)(labels.reshape(-1))
+    rows = ClassTargets(classes, np.dtype(np.int64), np.iinfo(np.int64).min, False)(labels.reshape(-1))
     return rows.reshape(*labels.shape, classes)

@@ -58,11 +58,12 @@ class Normalize(Op):
 
 @dataclass(frozen=True, slots=True)
 class RunningAverage(Constant):
-    keep: float
-    take: float
+    """Moves a running statistic a part of the way to the batch's, which is first multiplied by a correction."""
 
-    def forward(self, kernels: Kernels, running: Array, batch: Array) -> Array:
-        return kernels.running_average(self.keep, self.take, running, batch)
+    correction: float
+
+    def forward(self, kernels: Kernels, running: Array, batch: Array, momentum: Array) -> Array:
+        return kernels.running_average(self.correction, running, batch, momentum)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +131,9 @@ def batch_norm(
 
 def track(running_mean: Any, running_var: Any, mean: Tensor, var: Tensor, count: int, momentum: float) -> None:
     """Move the running statistics towards those of `count` values. The running variance is the unbiased one."""
-    for running, batch, take in (running_mean, mean, momentum), (running_var, var, momentum * count / (count - 1)):
+    share = cast(momentum, mean.dtype)
+    for running, batch, correction in (running_mean, mean, 1.0), (running_var, var, count / (count - 1)):
         if isinstance(running, Tensor):
-            running.assign(RunningAverage(1 - momentum, take)(running, batch))
+            running.assign(RunningAverage(correction)(running, batch, share))
         elif running is not None:
-            running[...] = RunningAverage(1 - momentum, take)(running, batch).numpy()
+            running[...] = RunningAverage(correction)(running, batch, share).numpy()

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..autograd import BOTH, NOTHING, Op, Tensor, as_tensor
+from ..kernels.reference.reductions import extreme_grad
 from ..kernels.types import Array, Kernels, Shape
-from .base import floating
+from .base import Fused, floating
 from .elementwise import Plain, absolute, exp, isfinite, log, sqrt, square, where
 from .indexing import take_along_axis
 
@@ -53,8 +54,7 @@ class Extreme(Op):
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
         kept = _kept(x.shape, self.axes)
-        winners = (x != x) | (x == y.reshape(kept))
-        return where(winners, dy.reshape(kept) / winners.sum(axis=self.axes, keepdims=True), 0)
+        return Fused(extreme_grad, (self.axes,))(dy.reshape(kept), x, y.reshape(kept))
 
 
 @dataclass(frozen=True, slots=True)

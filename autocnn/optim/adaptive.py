@@ -59,7 +59,7 @@ class RMSprop(FirstOrder):
 def _adagrad(kernels: Kernels, settings: list[float], w: Array, grad: Array, state: State) -> Array:
     rate, rate_decay, eps, decay, maximize = settings
     grad = descent_gradient(w, grad, decay, maximize)
-    rate /= 1 + state["step"].item() * rate_decay
+    rate = rate / (1 + state["step"].item() * rate_decay)
     state["step"] = state["step"] + 1
     state["sum"] = state["sum"] + grad * grad
     return w - rate * grad / (np.sqrt(state["sum"]) + eps)

@@ -70,7 +70,7 @@ class Muon(FirstOrder):
 
     def _rule(self, group: Group) -> tuple[Op, tuple[str, ...]]:
         names = ("momentum_buffer",)
-        return RuleStep(_muon, names), names
+        return RuleStep(_muon, names, is_entrywise=False), names
 
     def _settings(self, group: Group) -> tuple[float, ...]:
         like_adamw = group["adjust_lr_fn"] == "match_rms_adamw"

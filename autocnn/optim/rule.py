@@ -1,44 +1,41 @@
-"""An update op made from a plain function of one parameter, for the optimisers that have no tuned kernel."""
+"""An update op made from a plain function of one parameter."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
+from ..kernels.reference.update import decayed, either, laid_out_like
 from ..kernels.types import Array, Kernels
-from ..ops.base import Constant
+from ..ops.base import Constant, WithSettings
 
 State = dict[str, Array]
+Rule = Callable[[Kernels, list[float], Array, Array, State], Array]  # returns the new value, and updates the dict
 
 
 @dataclass(frozen=True, slots=True)
 class RuleStep(Constant):
     """Its arrays come parameter by parameter: the value, the gradient, and then the state in the order of `names`."""
 
-    rule: Callable[[Kernels, list[float], Array, Array, State], Array]  # returns the new value, and updates the dict
+    rule: Rule
     names: tuple[str, ...]
+    is_entrywise: bool = True  # then its loops are generated
 
-    def forward(self, kernels: Kernels, settings: Array, *arrays: Array) -> tuple[Array, ...]:
-        results: list[Array] = []
-        count = 2 + len(self.names)
-        for start in range(0, len(arrays), count):
-            w, grad, *kept = arrays[start : start + count]
-            state = dict(zip(self.names, kept))
-            new_w = self.rule(kernels, settings.tolist(), w, grad, state)
-            results += map(_laid_out_like, (w, *kept), (new_w, *state.values()))
-        return tuple(results)
+    def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, ...]:
+        if self.is_entrywise:
+            return kernels.fuse(WithSettings(_steps, (self.rule, self.names, None)), *arrays)
+        return _steps(self.rule, self.names, kernels, *arrays)
 
 
-def _laid_out_like(old: Array, new: Array) -> Array:
-    """Layers keep their weights in the order in memory that their kernels read fastest."""
-    if new.strides == old.strides:
-        return np.asarray(new)
-    result = np.empty_like(old)
-    result[...] = new
-    return result
+def _steps(rule: Rule, names: tuple[str, ...], kernels: Kernels, settings: Array, *arrays: Array) -> tuple[Array, ...]:
+    results: list[Array] = []
+    numbers, count = settings.tolist(), 2 + len(names)
+    for start in range(0, len(arrays), count):
+        w, grad, *kept = arrays[start : start + count]
+        state = dict(zip(names, kept))
+        new_w = rule(kernels, numbers, w, grad, state)
+        results += map(laid_out_like, (w, *kept), (new_w, *state.values()))
+    return tuple(results)
 
 
 def descent_gradient(w: Array, grad: Array, weight_decay: float, maximize: float) -> Array:
     """The gradient of what is minimised: the loss or its negative, plus the penalty on large weights."""
-    grad = -grad if maximize else grad
-    return grad + weight_decay * w if weight_decay else grad
+    return decayed(w, either(maximize, lambda: -grad, grad), weight_decay)

@@ -158,16 +158,17 @@ def test_maps(data, samples, maps, extent, count):
     _, mean, var = check("batch_norm", count, 1e-5, x + 10, weight, bias)
     check("normalize", count, 1e-5, y, weight, bias, mean, var)
     check("batch_norm_grad", count, 1e-5, y, x + 10, weight, mean, var)
-    check("running_average", count, 0.9, 0.1, mean, var)
+    check("running_average", count, 1.1, mean, var, np.array(0.1, np.float32))
 
 
 @examples
 @given(st.data(), st.integers(1, 500), st.sampled_from([2, 10, 16, 100]), st.sampled_from([0.0, 0.1]), threads)
 def test_cross_entropy(data, samples, classes, smoothing, count):
-    labels, weight = rng.integers(0, classes, samples), [abs(array(data.draw, classes))] * data.draw(st.booleans())
+    labels, others = rng.integers(0, classes, samples), [abs(array(data.draw, classes)), np.array(smoothing, "f4")]
+    others = others[: data.draw(st.integers(0, 2))]
     labels[1::3] = ignored = data.draw(st.sampled_from([-100, classes - 1]))
     labels[0], mean = 0, data.draw(st.booleans())
-    (targets,) = check("class_targets", count, classes, np.dtype("f4"), ignored, smoothing, mean, labels, *weight)
+    (targets,) = check("class_targets", count, classes, np.dtype("f4"), ignored, mean, labels, *others)
     logits = array(data.draw, samples, classes) * 10
     for summed in True, False:
         check("cross_entropy", count, summed, logits, targets)

@@ -1,12 +1,14 @@
 """Rows for the activations and other entrywise ops that have fused kernels."""
 
+import numpy as np
+
 from tests.ops.samples import one, two
 from tests.ops.table import Row
 
 
 def wide(d):
     """Values on both sides of every bend."""
-    return {"x": 4 * d.array(*d.shape())}
+    return {"x": np.asarray(4 * d.array(*d.shape()))}
 
 
 ROWS = [

@@ -136,7 +136,7 @@ def test_tuned_kernels_match_the_reference_kernels(row):
 
 def test_the_large_samples_reach_every_tuned_kernel():
     """Otherwise the test above could compare a reference kernel with itself."""
-    unreached = set(cpu.TUNED) - {reference.running_average, reference.pooled_weight_grad}  # for compiled steps
+    unreached = set(cpu.TUNED) - {reference.pooled_weight_grad}  # for compiled steps
 
     class Reach(Observer):
         def applied(self, op, inputs, outputs):

@@ -15,24 +15,14 @@ from ..backend import Runnable
 from ..kernel import like
 from ..symbolic import Computation, sketch
 from ..types import Array
-from . import channels, conv, elementwise, layout, loss, pool, products, resampling, update  # noqa: F401
+from . import conv, loss, moving, pool, products, resampling  # noqa: F401
 from .buffers import Buffer, Unsupported
+from .fusion import Fuser
+from .fusion import takes as takes
 from .plan import Plan
 from .program import Program
-from .registry import TUNED
+from .registry import TUNED as TUNED
 from .workers import MOST_THREADS
-
-
-def takes(computation: Computation) -> bool:
-    return all(call.function in TUNED and TUNED[call.function].takes(call) for call in computation.calls)
-
-
-def _plan(plan: Plan, computation: Computation, inputs: list[Buffer]) -> list[Buffer]:
-    buffers = dict(zip(computation.inputs, inputs))
-    for call in computation.calls:
-        result = TUNED[call.function].planner(plan, *call.settings, *(buffers[x] for x in call.operands))
-        buffers.update(zip(call.results, result if type(result) is tuple else [result]))
-    return [buffers[x] for x in computation.outputs]
 
 
 def build(
@@ -43,7 +33,7 @@ def build(
         inputs = [Buffer.like(x) for x in arrays]
         steady = inputs[len(inputs) - fixed :]
         plan.fixed = {x.memory for x in steady}
-        outputs = _plan(plan, computation, inputs)
+        outputs = Fuser(plan, computation, inputs).run()
         if not fixed:
             return Program(plan, inputs, outputs).function(several, plain, reuse)
         preparation, memories = plan.take_preparation({x.memory for x in outputs})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,9 @@ class Buffer:
     @property
     def order(self) -> Shape:
         """The axes from slowest to fastest in memory."""
-        usual = [tuple(range(self.ndim)), *[CHANNELS_LAST] * (self.ndim == 4)]
-        by_stride = tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis] or 1 << 62)))
+        usual = tuple(range(self.ndim)), channels_last_order(self.ndim)
+        steps = [abs(stride) if size > 1 and stride else inf for size, stride in zip(self.shape, self.strides)]
+        by_stride = tuple(sorted(range(self.ndim), key=lambda axis: -steps[axis]))
         return next((order for order in usual if self.is_dense(order)), by_stride)
 
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
@@ -100,7 +101,7 @@ class Buffer:
 
     def __getitem__(self, key: Any) -> Buffer:
         """NumPy's basic indexing."""
-        parts = list(key) if type(key) is tuple else [key]
+        parts = list(key) if isinstance(key, tuple) else [key]
         if ... in parts:
             at = parts.index(...)
             parts[at : at + 1] = [slice(None)] * (self.ndim + 1 + parts.count(None) - len(parts))
@@ -118,6 +119,25 @@ class Buffer:
             skip += chosen * self.strides[axis]
             axis += 1
         return self.view((*shape, *self.shape[axis:]), (*strides, *self.strides[axis:]), skip)
+
+
+def channels_last_order(ndim: int) -> Shape:
+    return (0, *range(2, ndim), 1) if ndim > 2 else tuple(range(ndim))
+
+
+def common_order(ndim: int, sources: Sequence[Buffer]) -> Shape:
+    """The order for a result: that of its first source that is not broadcast. Channels-last wins over the others."""
+    whole = [x for x in sources if all(stride or size == 1 for size, stride in zip(x.shape, x.strides))]
+    for x in whole:  # a slice of such maps counts too
+        if (
+            ndim > 2
+            and x.strides[1] == 1
+            and x.shape[1] > 1
+            and prod(x.shape[2:]) > 1
+            and (len(x) == 1 or x.order[0] == 0)
+        ):
+            return channels_last_order(ndim)
+    return whole[0].order if whole else tuple(range(ndim))
 
 
 def _dense_strides(shape: Sequence[int], order: Sequence[int] | None) -> Shape:

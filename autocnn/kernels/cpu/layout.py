@@ -1,15 +1,15 @@
-"""Copies: into another order in memory, with a border, or into another shape."""
+"""Copies: into another order in memory, or with a border."""
 
 from collections.abc import Sequence
 from itertools import product
 
-from .. import reference
 from ..geometry import Window
 from ..types import Shape
-from .buffers import CHANNELS_LAST, FLOAT32, Buffer, Unsupported
+from .buffers import CHANNELS_LAST, FLOAT32, Buffer
+from .nests import Space, emit, merged_axes
 from .plan import Plan, Task
-from .registry import implements
 from .routines import copying
+from .routines.nest import Body, Target
 from .routines.vectors import LANES
 
 ZERO = Buffer.holding(0.0)
@@ -17,28 +17,27 @@ ZERO = Buffer.holding(0.0)
 
 def emit_copy(task: Task, target: Buffer, source: Buffer) -> None:
     """This task's share of target[...] = source."""
-    axes: list[tuple[int, int, int]] = []  # size, the target's stride, the source's; the target's slowest first
-    for size, to, at in sorted(zip(target.shape, target.strides, source.strides), key=lambda axis: -axis[1]):
-        if axes and axes[-1][1:] == (size * to, size * at):
-            axes[-1] = axes[-1][0] * size, to, at
-        elif size != 1:
-            axes.append((size, to, at))
-    inner = axes.pop() if axes else (1, 1, 1)
-    across = next((axis for axis in axes if axis[2] == 1), None)
-    if inner[1] == 1 and inner[2] in (0, 1):
-        routine = copying.copy(copying.CONTIGUOUS if inner[2] else copying.REPEATED)
-    elif inner[1] == 1 and across:
-        routine = copying.transpose()
-        axes.append(axes.pop(axes.index(across)))
+    order = tuple(sorted(range(target.ndim), key=lambda axis: -abs(target.strides[axis])))
+    steps = [(target.strides[axis], source.strides[axis]) for axis in order if target.shape[axis] > 1]
+    if source.dtype == FLOAT32 and steps and steps[-1][0] == 1 and steps[-1][1] > 1 and any(at == 1 for _, at in steps):
+        _emit_transpose(task, target, source, order)
     else:
-        routine = copying.copy(copying.STRIDED)
+        body = Body((source.dtype,), (), (), (Target(0, target.dtype),))
+        emit(task, body, b"", Space(order), target.shape, (source, target))
+
+
+def _emit_transpose(task: Task, target: Buffer, source: Buffer, order: Shape) -> None:
+    """Each array is contiguous along another axis, so whole tiles are turned in registers."""
+    merged = merged_axes(Space(order), target.shape, (target.strides, source.strides))
+    *axes, inner = [(axis.size, *axis.strides) for axis in merged]
+    axes.append(axes.pop([at for _, _, at in axes].index(1)))
     sizes, tos, ats = map(list, zip(*[(1, 0, 0)] * (2 - len(axes)), *axes, inner))
     axis = next((a for a, size in enumerate(sizes) if size >= 8 * task.share[1]), sizes.index(max(sizes)))
     part = task.part(sizes[axis], LANES if axis >= len(sizes) - 2 and sizes[axis] >= 4 * LANES else 1)
     sizes[axis] = part.stop - part.start
     target, source = target.view(sizes, tos, part.start * tos[axis]), source.view(sizes, ats, part.start * ats[axis])
     for outer in product(*map(range, sizes[:-3])):
-        task.call(routine, target[outer], source[outer], *sizes[-3:], *tos[-3:], *ats[-3:])
+        task.call(copying.transpose(), target[outer], source[outer], *sizes[-3:], *tos[-3:], *ats[-3:])
 
 
 def samples_first(*buffers: Buffer) -> Sequence[Buffer]:
@@ -48,8 +47,6 @@ def samples_first(*buffers: Buffer) -> Sequence[Buffer]:
 
 
 def assign(plan: Plan, target: Buffer, source: Buffer, by_sample: bool = True) -> None:
-    if source.dtype != FLOAT32:
-        raise Unsupported
     source = source.broadcast_to(target.shape)
     sliced = samples_first(target, source) if by_sample else ()
 
@@ -59,7 +56,7 @@ def assign(plan: Plan, target: Buffer, source: Buffer, by_sample: bool = True) -
 
 
 def copied(plan: Plan, x: Buffer, order: Sequence[int] | None, by_sample: bool = True) -> Buffer:
-    y = Buffer.new(x.shape, order)
+    y = Buffer.new(x.shape, order, x.dtype)
     assign(plan, y, x, by_sample)
     return y
 
@@ -102,13 +99,3 @@ def windows(x: Buffer, window: Window) -> Buffer:
     """Padded maps as a view of (N, C, output rows, output columns, window rows, window columns)."""
     steps = [step * stride for steps in (window.stride, window.dilation) for step, stride in zip(steps, x.strides[2:])]
     return x.view(x.shape[:2] + window.output + window.size, (*x.strides[:2], *steps))
-
-
-implements(reference.transpose)(lambda plan, axes, x: x.transpose(axes))
-implements(reference.broadcast_to)(lambda plan, shape, x: x.broadcast_to(shape))
-implements(reference.sliced)(lambda plan, key, x: x[key])
-
-
-@implements(reference.reshape)
-def reshape(plan: Plan, shape: Shape, x: Buffer) -> Buffer:
-    return dense(plan, x).reshape(*shape)

@@ -4,36 +4,36 @@ import math
 
 import numpy as np
 
-from ..kernel import broadcast, fused, kernel
+from ..kernel import fused
 from ..types import Array
 from .elementwise import erf
 
-tanh = kernel(result=broadcast)(np.tanh)
+tanh = fused()(np.tanh)
 
 
-@kernel(result=broadcast)
+@fused()
 def tanh_grad(dy: Array, y: Array) -> Array:
     return dy * (1 - y * y)
 
 
-@kernel(result=broadcast)
+@fused()
 def sigmoid(x: Array) -> Array:
     positive = x >= 0
     small = np.exp(np.where(positive, -x, x))  # never overflows
     return np.where(positive, 1, small) / (1 + small)
 
 
-@kernel(result=broadcast)
+@fused()
 def sigmoid_grad(dy: Array, y: Array) -> Array:
     return dy * y * (1 - y)
 
 
-@kernel(result=broadcast)
+@fused()
 def relu(x: Array) -> Array:
     return np.maximum(x, 0)
 
 
-@kernel(result=broadcast)
+@fused()
 def relu_grad(dy: Array, y: Array) -> Array:
     return np.where(y <= 0, 0, dy)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..kernel import broadcast, fused, kernel
+from ..kernel import fused
 from ..types import Array
 
-add, subtract, multiply = map(kernel(result=broadcast), (np.add, np.subtract, np.multiply))
+add, subtract, multiply = map(fused(), (np.add, np.subtract, np.multiply))
 divide, remainder, negative, absolute = map(fused(), (np.divide, np.remainder, np.negative, np.absolute))
 maximum, minimum, sqrt, sin, cos = map(fused(), (np.maximum, np.minimum, np.sqrt, np.sin, np.cos))
 exp, expm1, log, log1p, power = map(fused(), (np.exp, np.expm1, np.log, np.log1p, np.power))

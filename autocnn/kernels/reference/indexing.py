@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernel import kernel
-from ..types import Array, Shape
+from ..kernel import kernel, like
+from ..types import Array, Shape, Spec
 
 ARRAY = "array"  # stands in a key for the next index array
 
@@ -42,3 +42,46 @@ def put(key: tuple[Any, ...], x: Array, values: Array, *indices: Array) -> Array
     result = x.copy(order="K")
     result[whole_key(key, indices)] = values
     return result
+
+
+class Slicing(tuple[Any, ...]):
+    """A basic key as a setting. Python 3.11 cannot hash a slice."""
+
+    def __hash__(self) -> int:
+        return hash(tuple((part.start, part.stop, part.step) if type(part) is slice else part for part in self))
+
+
+@kernel(settings=2, result=lambda key, shape, x: Spec(shape, x.dtype))
+def embed(key: Slicing, shape: Shape, x: Array) -> Array:
+    """`index_add` for a basic key."""
+    return index_add(key, shape, x)
+
+
+@kernel(settings=1, result=lambda key, x, values: like(x))
+def overwrite(key: Slicing, x: Array, values: Array) -> Array:
+    """`put` for a basic key."""
+    return put(key, x, values)
+
+
+def taken_axis(key: tuple[Any, ...], ndim: int, indices: Sequence[Array]) -> int | None:
+    """The axis, if the key only picks a list of positions along one axis."""
+    if len(indices) != 1 or indices[0].ndim != 1 or indices[0].dtype != np.int64:
+        return None
+    if len(key) - (... in key) > ndim or any(part not in (ARRAY, ..., slice(None)) for part in key):
+        return None
+    at = key.index(ARRAY)
+    return at + ndim - len(key) if ... in key[:at] else at
+
+
+def _resized(axis: int, size: int, x: Array) -> Spec:
+    return Spec((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype)
+
+
+@kernel(settings=1, result=lambda axis, x, positions: _resized(axis, len(positions), x))
+def take(axis: int, x: Array, positions: Array) -> Array:
+    return x[(slice(None),) * axis + (positions,)]
+
+
+@kernel(settings=2, result=lambda axis, size, x, positions: _resized(axis, size, x))
+def take_add(axis: int, size: int, x: Array, positions: Array) -> Array:
+    return index_add((slice(None),) * axis + (ARRAY,), _resized(axis, size, x).shape, x, positions)

@@ -8,20 +8,20 @@ from math import isfinite
 
 import numpy as np
 
-from ..kernel import kernel, like
+from ..kernel import fused, kernel
 from ..types import Array, Spec
 from .reductions import log_softmax
 
 
-@kernel(settings=5, result=lambda classes, dtype, *others: Spec((len(others[3]), classes), dtype))
+@kernel(settings=4, result=lambda classes, dtype, ignored, mean, labels, *others: Spec((len(labels), classes), dtype))
 def class_targets(
     classes: int,
     dtype: np.dtype,
     ignored: int,
-    smoothing: float,
     mean: bool,
     labels: Array,
     weight: Array | None = None,
+    smoothing: Array | None = None,
 ) -> Array:
     hits = labels[:, None] == np.arange(classes)
     if 0 <= ignored < classes:
@@ -32,7 +32,7 @@ def class_targets(
         if strays.size:
             raise ValueError(f"label {strays[0]} is not one of the {classes} classes, 0 to {classes - 1}")
     targets = hits.astype(dtype)
-    if smoothing:
+    if smoothing is not None:
         targets = (1 - smoothing) * targets + smoothing / classes * targets.sum(axis=1, keepdims=True)
     if weight is not None:
         targets *= weight
@@ -42,18 +42,32 @@ def class_targets(
     return targets
 
 
-@kernel(settings=1, result=lambda summed, logits, targets: Spec(() if summed else (len(logits),), logits.dtype))
+@fused(settings=1)
 def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     log_p = log_softmax(1, logits)
-    if summed and isfinite(total := float(np.vdot(targets, log_p))):
-        return np.array(-total, logits.dtype)
-    log_p[(targets == 0) & (log_p < 0)] = 0  # 0 log 0 is 0, while a NaN stays
-    return -(targets * log_p).sum(axis=None if summed else 1)
+    if summed and type(log_p) is np.ndarray and isfinite(total := float(np.vdot(targets, log_p))):
+        return np.array(-total, logits.dtype)  # the same as below, in fewer calls of NumPy
+    # Where the target is 0 the logit does not count, even if it is NaN or its log is infinite.
+    return -(targets * np.where(targets == 0, 0, log_p)).sum(axis=None if summed else 1)
 
 
-@kernel(result=lambda dy, logits, targets: like(logits))
+@fused()
 def cross_entropy_grad(dy: Array, logits: Array, targets: Array) -> Array:
     """p - t for a row of targets that sums to 1; `dy` is one number, or one per sample."""
+    mass = targets.sum(axis=1, keepdims=True)  # 0 for an ignored row, whose logits may be anything
     scores = np.exp(logits - logits.max(axis=1, keepdims=True))
-    expected = scores * (targets.sum(axis=1, keepdims=True) / scores.sum(axis=1, keepdims=True))
+    expected = np.where(mass == 0, 0, scores * (mass / scores.sum(axis=1, keepdims=True)))
     return (expected - targets) * (dy[:, None] if dy.ndim else dy)
+
+
+@fused()
+def binary_cross_entropy(p: Array, t: Array) -> tuple[Array, Array]:
+    """The losses, and whether any probability or target lies outside [0, 1]."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        losses = -t * np.maximum(np.log(p), -100) - (1 - t) * np.maximum(np.log1p(-p), -100)
+    is_outside = (p < 0) | (p > 1) | (t < 0) | (t > 1)
+    return losses, is_outside.max() if p.size else np.array(False)
+
+
+def binary_cross_entropy_grad(dy: Array, p: Array, t: Array) -> Array:
+    return dy * (p - t) / np.maximum(p * (1 - p), 1e-12)

@@ -1,44 +1,60 @@
-"""Batch normalisation of (N, C, H, W) maps; every other argument has one entry per channel."""
+"""Batch normalisation of (N, C, ...) maps; every other argument has one entry per channel."""
 
-from ..kernel import fused, kernel, like
-from ..types import Array
+import numpy as np
 
-_PIXELS = (0, 2, 3)
+from ..kernel import fused
+from ..types import Array, Shape
 
 
-def _maps(per_channel: Array) -> Array:
-    return per_channel.reshape(-1, 1, 1)
+def mean_and_variance(axes: Shape, x: Array) -> tuple[Array, Array]:
+    """Both keep their axes. Float32 is read only once, since float64 has digits to spare for the subtraction."""
+    wide = x.astype(np.float64, copy=False)
+    mean = wide.mean(axis=axes, keepdims=True)
+    if x.dtype == np.float64:
+        return mean, np.square(x - mean).mean(axis=axes, keepdims=True)
+    var = np.maximum((wide * wide).mean(axis=axes, keepdims=True) - mean * mean, 0)
+    return mean.astype(x.dtype), var.astype(x.dtype)
+
+
+def _pixels(x: Array) -> Shape:
+    return 0, *range(2, x.ndim)
+
+
+def _beside(x: Array, *per_channel: Array) -> list[Array]:
+    return [each.reshape(1, x.shape[1], *[1] * (x.ndim - 2)) for each in per_channel]
 
 
 @fused()
 def moments(x: Array) -> tuple[Array, Array]:
-    mean = x.mean(axis=_PIXELS)
-    return mean, ((x - _maps(mean)) ** 2).mean(axis=_PIXELS)
+    mean, var = mean_and_variance(_pixels(x), x)
+    return mean.reshape(x.shape[1]), var.reshape(x.shape[1])
 
 
-@kernel(settings=1, result=lambda eps, x, *per_channel: like(x))
+@fused(settings=1)
 def normalize(eps: float, x: Array, weight: Array, bias: Array, mean: Array, var: Array) -> Array:
-    return (x - _maps(mean)) * _maps(weight * (var + eps) ** -0.5) + _maps(bias)
+    mean, scale, bias = _beside(x, mean, weight / np.sqrt(var + eps), bias)
+    return (x - mean) * scale + bias
 
 
-@kernel(settings=1, result=lambda eps, x, weight, bias: (like(x), like(weight), like(weight)))
+@fused(settings=1)
 def batch_norm(eps: float, x: Array, weight: Array, bias: Array) -> tuple[Array, Array, Array]:
     mean, var = moments(x)
     return normalize(eps, x, weight, bias, mean, var), mean, var
 
 
-@kernel(settings=1, result=lambda eps, dy, x, weight, *moments: (like(x), like(weight), like(weight)))
+@fused(settings=1)
 def batch_norm_grad(
     eps: float, dy: Array, x: Array, weight: Array, mean: Array, var: Array
 ) -> tuple[Array, Array, Array]:
     """The gradients of x, the weight and the bias. x also acts through its own mean and variance."""
-    inverse_std, count = (var + eps) ** -0.5, x.size // mean.size
-    standard = (x - _maps(mean)) * _maps(inverse_std)
-    dweight, dbias = (dy * standard).sum(axis=_PIXELS), dy.sum(axis=_PIXELS)
-    dx = (dy - (_maps(dbias) + standard * _maps(dweight)) / count) * _maps(weight * inverse_std)
-    return dx, dweight, dbias
+    centred, count = x - _beside(x, mean)[0], x.size // max(mean.size, 1)
+    dbias, trend = dy.sum(axis=_pixels(x), keepdims=True), (dy * centred).sum(axis=_pixels(x), keepdims=True)
+    dbias, trend, inverse_std = dbias.reshape(mean.shape), trend.reshape(mean.shape), 1 / np.sqrt(var + eps)
+    dweight = trend * inverse_std
+    average, slope, scale = _beside(x, dbias / count, dweight * inverse_std / count, weight * inverse_std)
+    return (dy - average - centred * slope) * scale, dweight, dbias
 
 
-@kernel(settings=2, result=lambda keep, take, running, batch: like(running))
-def running_average(keep: float, take: float, running: Array, batch: Array) -> Array:
-    return keep * running + take * batch
+@fused(settings=1)
+def running_average(correction: float, running: Array, batch: Array, momentum: Array) -> Array:
+    return (1 - momentum) * running + momentum * (batch * correction)

@@ -3,15 +3,10 @@
 import numpy as np
 
 from ..kernel import fused, kernel
-from ..types import Array, Shape, Spec
+from ..types import Array, Shape
 
 
-def _summed(axes: Shape, keepdims: bool, x: Array) -> Spec:
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes)
-    return Spec(shape, np.zeros(1, x.dtype).sum().dtype)
-
-
-@kernel(settings=2, result=_summed)
+@fused(settings=2)
 def total(axes: Shape, keepdims: bool, x: Array) -> Array:
     return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
 
@@ -19,6 +14,12 @@ def total(axes: Shape, keepdims: bool, x: Array) -> Array:
 @fused(settings=3)
 def extreme(largest: bool, axes: Shape, keepdims: bool, x: Array) -> Array:
     return (x.max if largest else x.min)(axis=axes, keepdims=keepdims)
+
+
+def extreme_grad(axes: Shape, dy: Array, x: Array, y: Array) -> Array:
+    """dy and y keep their axes. A NaN is the extreme of whatever holds it."""
+    winners = (x != x) | (x == y)
+    return np.where(winners, dy / winners.astype(dy.dtype).sum(axis=axes, keepdims=True), 0)
 
 
 @kernel(settings=1)

@@ -1,4 +1,4 @@
-"""Copies between layouts, of three axes at a time: `blocks` of `rows` of `columns`."""
+"""The copies that no generated loop does well. Each goes over `blocks` of `rows` of `columns`."""
 
 from __future__ import annotations
 
@@ -7,26 +7,39 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from .jit import Floats, routine
-from .vectors import I64, INTEGERS, LANES, call, emit_load, emit_store, instruction, load, splat, store
-
-CONTIGUOUS, REPEATED, STRIDED = range(3)  # how the source runs along the target's rows
+from .jit import Floats, Ints, routine
+from .vectors import I64, INTEGERS, LANES, call, emit_load, emit_store, instruction, load, store
 
 
 @routine
-def copy(kind: int) -> Any:
-    def loop(target: Floats, source: Floats, blocks: int, rows: int, columns: int, to_block: int, to_row: int,
-             to_column: int, from_block: int, from_row: int, from_column: int) -> None:  # fmt: skip
+def pick(adds: bool, narrow: bool) -> Any:
+    """In each block, target[row] = source[positions[row]]. With `adds`, target[positions[row]] sums source[row]."""
+
+    def loop(target: Floats, source: Floats, positions: Ints, blocks: int, target_rows: int, source_rows: int,
+             width: int, columns: int, failure: Ints) -> None:  # fmt: skip
+        count, limit = (source_rows, target_rows) if adds else (target_rows, source_rows)
+        for row in range(count):
+            if not -limit <= positions[row] < limit:
+                failure[0] = 1
+                return
         for block in range(blocks):
-            for row in range(rows):
-                to, at = block * to_block + row * to_row, block * from_block + row * from_row
-                if kind == STRIDED:
-                    for j in range(columns):
-                        target[to + j * to_column] = source[at + j * from_column]
-                else:
+            if adds and columns == width:  # the block is one stretch of memory
+                for j in range(0, target_rows * width, LANES):
+                    store(target, block * target_rows * width + j, 0.0, target_rows * width - j)
+            elif adds:
+                for row in range(target_rows):
                     for j in range(0, columns, LANES):
-                        value = load(source, at + j, columns - j) if kind == CONTIGUOUS else splat(source[at])
-                        store(target, to + j, value, columns - j)
+                        store(target, (block * target_rows + row) * width + j, 0.0, columns - j)
+            for row in range(count):
+                picked = positions[row] + (limit if positions[row] < 0 else 0)
+                to = (block * target_rows + (picked if adds else row)) * width
+                at = (block * source_rows + (row if adds else picked)) * width
+                if not narrow:
+                    for j in range(0, columns, LANES):
+                        value = load(source, at + j, columns - j)
+                        store(target, to + j, value + load(target, to + j, columns - j) if adds else value, columns - j)
+                elif columns:
+                    target[to] = target[to] + source[at] if adds else source[at]
 
     return loop
 

@@ -21,7 +21,7 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
 
 from ... import native
@@ -39,7 +39,7 @@ Real: TypeAlias = int  # the bits of a float64, for `vectors.real`
 _POINTERS = {"Floats": types.float32, "Doubles": types.float64, "Ints": types.int64}
 _POINTERS |= {"Int32s": types.int32, "Bytes": types.uint8}
 MOST_ARGUMENTS = 19
-_ENTRY = "routine"
+ENTRY = "routine"
 _CODE_OPTIONS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT"  # of numba.config
 # 32-bit addresses are a few percent quicker. They reach only 2 GB, so a routine's code and constants must then be
 # loaded into one block. The other systems get Numba's own settings, which are the best tried there.
@@ -52,6 +52,7 @@ binding.initialize_native_asmparser()
 def routine(make: Callable[..., Any]) -> Callable[..., int]:
     """Decorate a function that returns a loop, specialised on its arguments. Calls then give the loop's address.
 
+    The loop is a Python function, or an LLVM module with a function named ENTRY.
     A loop that does not compile raises Unsupported, which leaves its work to the reference kernels.
     """
     # Read now, while the files hold the code that was imported. An upgrade may replace them as a program runs.
@@ -78,7 +79,8 @@ def _object_code(make: Callable[..., Any], variant: tuple[Any, ...]) -> bytes:
     code = read(path)
     if code is None:
         _announce()
-        code = _compile(make(*variant))
+        loop = make(*variant)
+        code = _assemble(loop) if isinstance(loop, ir.Module) else _compile(loop)
         write(path, code)
     return code
 
@@ -125,9 +127,9 @@ def _announce() -> None:
     print("autocnn: compiling kernels for this CPU; they are kept for later runs", file=sys.stderr, flush=True)
 
 
-def _machine() -> Any:
+def _machine(short_addresses: bool = _SHORT_ADDRESSES) -> Any:
     target = binding.Target.from_triple(binding.get_process_triple())
-    if _SHORT_ADDRESSES:
+    if short_addresses:
         reloc, model = "pic", "small"
     else:
         reloc, model = "static" if target.name.startswith("x86") else "default", "jitdefault"
@@ -142,9 +144,9 @@ def _compile(loop: Callable[..., Any]) -> bytes:
     result = types.void if inspect.signature(loop).return_annotation == "None" else types.int64
     compiled = numba.cfunc(result(*kinds), error_model="numpy", _nrt=False)(loop)  # type: ignore[call-arg]
     module = binding.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = _ENTRY
+    module.get_function(compiled.native_name).name = ENTRY
     for function in module.functions:
-        if not function.is_declaration and function.name != _ENTRY:
+        if not function.is_declaration and function.name != ENTRY:
             function.linkage = "internal"
     machine, passes = _machine(), binding.create_new_module_pass_manager()
     passes.add_ipsccp_pass()  # finds that the loop never raises, so the wrapper's calls into Python can go
@@ -157,13 +159,25 @@ def _compile(loop: Callable[..., Any]) -> bytes:
     return machine.emit_object(module)
 
 
+def _assemble(source: ir.Module) -> bytes:
+    source.triple = binding.get_process_triple()
+    module, passes = binding.parse_assembly(str(source)), binding.create_new_module_pass_manager()
+    machine = _machine(short_addresses=False)  # it may call libm, and llvmlite's one block has no room for the stubs
+    passes.add_sroa_pass()  # turns variables into registers
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    return machine.emit_object(module)
+
+
 def _load(code: bytes) -> int:
     in_one_block = _SHORT_ADDRESSES or None  # None lets llvmlite choose
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(), use_lmm=in_one_block)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
     keep_forever(engine)
-    address = engine.get_function_address(_ENTRY)
+    address = engine.get_function_address(ENTRY)
     if not address:
         raise RuntimeError("LLVM did not load the machine code")
     return address
