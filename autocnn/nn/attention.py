@@ -26,6 +26,7 @@ class Embedding(Module):
         max_norm: float | None = None,
         norm_type: float = 2.0,
         *,
+        sparse: bool = False,  # The gradient has the same values either way, and is always dense.
         device: Any = None,
         dtype: Any = None,
     ) -> None:

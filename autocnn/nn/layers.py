@@ -10,7 +10,6 @@ from ..autograd.tensor import check_device
 from . import functional as F
 from . import init
 from .module import Module
-from .normalisation import BatchNorm as _BatchNorm  # noqa: F401
 from .normalisation import refresh_statistics as refresh_statistics  # The manual gives it this address.
 from .parameter import Parameter
 
