@@ -29,7 +29,7 @@ def use_apples_format():
 
     def parse_assembly(text):
         module = binding.parse_assembly(text)
-        module.triple, module.data_layout = APPLE, str(jit._machine().target_data)
+        module.triple = APPLE
         return module
 
     def from_data(code):

@@ -171,6 +171,11 @@ def test_code_loads_between_gigabytes_of_arrays():
     assert process.returncode == 0, process.stderr
 
 
+def test_generated_code_calls_the_c_library():
+    program = "import autocnn as ac; print(ac.sin(ac.ones(1000)).numpy()[-1], (ac.ones(1000) * 7 % 4).numpy()[-1])"
+    assert losses(python(program, AUTOCNN_NO_FALLBACK="1")) == pytest.approx([np.sin(1), 3])
+
+
 def test_training_goes_on_when_no_thread_may_start(tuned_losses):
     setup = """
         import autocnn as ac

@@ -127,9 +127,9 @@ def _announce() -> None:
     print("autocnn: compiling kernels for this CPU; they are kept for later runs", file=sys.stderr, flush=True)
 
 
-def _machine(short_addresses: bool = _SHORT_ADDRESSES) -> Any:
+def _machine() -> Any:
     target = binding.Target.from_triple(binding.get_process_triple())
-    if short_addresses:
+    if _SHORT_ADDRESSES:
         reloc, model = "pic", "small"
     else:
         reloc, model = "static" if target.name.startswith("x86") else "default", "jitdefault"
@@ -156,18 +156,24 @@ def _compile(loop: Callable[..., Any]) -> bytes:
     needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
     if needed:
         raise RuntimeError(f"{loop.__qualname__} calls {needed}, which a later process may lack")
-    return machine.emit_object(module)
+    return _emit(module, machine)
 
 
 def _assemble(source: ir.Module) -> bytes:
-    source.triple = binding.get_process_triple()
+    machine = _machine()
+    source.triple, source.data_layout = binding.get_process_triple(), str(machine.target_data)
     module, passes = binding.parse_assembly(str(source)), binding.create_new_module_pass_manager()
-    machine = _machine(short_addresses=False)  # it may call libm, and llvmlite's one block has no room for the stubs
     passes.add_sroa_pass()  # turns variables into registers
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
     passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    return _emit(module, machine)
+
+
+def _emit(module: Any, machine: Any) -> bytes:
+    # The loader keeps libm's addresses in a writable page, but reserves one only for code that has a variable.
+    module.link_in(binding.parse_assembly(f'target datalayout = "{module.data_layout}" @room = global i64 1'))
     return machine.emit_object(module)
 
 
