@@ -25,6 +25,8 @@ def run(library, function, sample):
     """The outputs and, for a fixed dy, the gradient of each input that wants one. Then the inputs, which may change."""
 
     def copied(x):
+        if isinstance(x, torch.dtype):
+            return getattr(library, str(x).removeprefix("torch."))
         if not isinstance(x, torch.Tensor):
             return x
         return library.tensor(x.detach().numpy().copy()).requires_grad_(x.requires_grad)
