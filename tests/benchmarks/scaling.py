@@ -37,7 +37,7 @@ class Simulator:
         self.seconds_inside = 0.0
 
     def __call__(self, entry, arrays):
-        entered = time.perf_counter()
+        entered = time.thread_time()
         table = integers(entry.value, 2)
         address = int(table[0])
         header = integers(address, 3)
@@ -60,14 +60,14 @@ class Simulator:
                 for code[-1] in tasks:
                     self.stages[-1].append(self._time(unchecked, arrays) - overhead)
         table[0] = address
-        self.seconds_inside += time.perf_counter() - entered
+        self.seconds_inside += time.thread_time() - entered
         return status
 
     @staticmethod
     def _time(entry, arrays):
-        start = time.perf_counter()
+        start = time.thread_time()
         native_run(entry, arrays)
-        return time.perf_counter() - start
+        return time.thread_time() - start
 
 
 simulator = Simulator()
@@ -84,9 +84,9 @@ class Trial:
     def _run(self):
         """Gives the seconds that Python took."""
         ac.set_num_threads(self.threads)
-        simulator.stages, simulator.seconds_inside, start = [], 0.0, time.perf_counter()
+        simulator.stages, simulator.seconds_inside, start = [], 0.0, time.thread_time()
         self.step()
-        return time.perf_counter() - start - simulator.seconds_inside
+        return time.thread_time() - start - simulator.seconds_inside
 
     def measure(self):
         self.python = min(self.python, self._run())

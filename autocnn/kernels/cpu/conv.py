@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import reference
 from ..geometry import Window
-from . import depthwise, winograd
+from . import depthwise, locality, winograd
 from .buffers import CHANNELS_LAST, FLOAT32, KERNEL_ORDER, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last, dense, padded, windows
 from .plan import Plan, Task
@@ -108,18 +108,21 @@ def conv2d(plan: Plan, window: Window, groups: int, x: Buffer, w: Buffer, bias: 
         scattered = dense(plan, w.transpose((1, 0, 2, 3))[..., ::-1, ::-1], (2, 0, 3, 1), False)
         return _backward(plan, window.reversed, 1, x, scattered, False, ZERO if bias is None else bias[:, None, None])
     if groups == 1 and winograd.pays(window, len(x), len(w), w.shape[1]):
-        return winograd.correlate(plan, window, channels_last(plan, x), w, bias)
+        x = channels_last(plan, x)
+        return locality.mend_rounding(plan, window, x, w, bias, winograd.correlate(plan, window, x, w, bias))
     if groups == 1 and (cut := stacking(window, len(x), len(w), w.shape[1])):
-        x, w = cut.stack(plan, channels_last(plan, x), False), cut.stack(plan, w, True)
-        return winograd.correlate(plan, cut.small, x, w, bias)
+        x = channels_last(plan, x)
+        y = winograd.correlate(plan, cut.small, cut.stack(plan, x, False), cut.stack(plan, w, True), bias)
+        return locality.mend_rounding(plan, window, x, w, bias, y)
     pixels, wide = _widened(window, len(w), groups)
     if pixels == 1 or len(x) * prod(window.output) < (8 if w.memory in plan.fixed else 64) * pixels:
         return _forward(plan, window, groups, x, w, bias, _is_depthwise(groups, x.shape[1], len(w)))
     kernels = Buffer.new((pixels * len(w), w.shape[1], *wide.size), KERNEL_ORDER)
     assign(plan, kernels, ZERO, False)
     assign(plan, _shifted_copies(kernels, pixels, window), w, False)
-    bias = None if bias is None else dense(plan, bias.broadcast_to((pixels, len(w))), by_sample=False).reshape(-1)
-    return _regrouped(_forward(plan, wide, 1, x, kernels, bias, False), len(w))
+    biases = None if bias is None else dense(plan, bias.broadcast_to((pixels, len(w))), by_sample=False).reshape(-1)
+    y = _regrouped(_forward(plan, wide, 1, x, kernels, biases, False), len(w))
+    return locality.mend_nans(plan, window, _readable(plan, x, wide, False), w, bias, y)
 
 
 def _backward(
@@ -175,15 +178,17 @@ def _rotated(plan: Plan, w: Buffer, groups: int) -> Buffer:
 @implements(reference.conv2d_input_grad)
 def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Buffer) -> Buffer:
     sizes, lanewise = (len(dy), len(w), w.shape[1]), _is_depthwise(groups, groups * w.shape[1], len(w))
-    if groups == 1 and winograd.pays(window, *sizes, backward=True):
-        return winograd.input_grad(plan, window, channels_last(plan, dy), _rotated(plan, w, 1))
-    if groups == 1 and (cut := stacking(window, *sizes, backward=True)):
-        dy = channels_last(plan, dy)
-        if window.stride == (1, 1):
-            dy, w = cut.stack(plan, dy, False), cut.stack(plan, _rotated(plan, w, 1), True)
-            return winograd.correlate(plan, cut.small, dy, w)
-        w = _rotated(plan, cut.stack(plan, w, True), 1)
-        return cut.unstack(plan, winograd.input_grad(plan, cut.small, dy, w), False)
+    cut = stacking(window, *sizes, backward=True) if groups == 1 else None
+    if cut or (groups == 1 and winograd.pays(window, *sizes, backward=True)):
+        dy, turned = channels_last(plan, dy), _rotated(plan, w, 1)
+        if not cut:
+            dx = winograd.input_grad(plan, window, dy, turned)
+        elif window.stride == (1, 1):
+            dx = winograd.correlate(plan, cut.small, cut.stack(plan, dy, False), cut.stack(plan, turned, True))
+        else:
+            pieces = _rotated(plan, cut.stack(plan, w, True), 1)
+            dx = cut.unstack(plan, winograd.input_grad(plan, cut.small, dy, pieces), False)
+        return locality.mend_rounding(plan, window, dy, turned, None, dx, backward=True)
     keeps_size = min(window.reversed.padding) >= 0 and prod(window.input) <= 1.5 * prod(window.output)
     scatters_slowly = (groups > 1 or window.dilation[1] > 1) and not (lanewise and depthwise.takes(window))
     if scatters_slowly and window.stride == (1, 1) and keeps_size:
@@ -199,7 +204,9 @@ def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: B
     if _is_depthwise(groups, x.shape[1], len(dw)) and depthwise.takes(window):
         return depthwise.weight_grad(plan, window, x, dy)
     if _narrows(window, groups, len(dw), x.shape[1]):
-        return _rotated(plan, conv2d_weight_grad(plan, window.reversed, 1, dy, x), 1)
+        x = channels_last(plan, x)
+        dw = _rotated(plan, conv2d_weight_grad(plan, window.reversed, 1, dy, x), 1)
+        return locality.mend_weight_grad(plan, window, x, dy, None, dw)  # the padding of dy has multiplied x
     if groups == 1 and winograd.pays(window, len(x), len(dw), dw.shape[1]):
         return winograd.weight_grad(plan, window, channels_last(plan, x), dy)
     if groups == 1 and (cut := stacking(window, len(x), len(dw), dw.shape[1])):

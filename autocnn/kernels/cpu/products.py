@@ -11,9 +11,10 @@ from .. import reference
 from ..types import Shape
 from .buffers import Buffer
 from .layout import assign, dense
+from .partials import Partials
 from .plan import CACHE, Plan, Step, Task, blocks
 from .registry import implements
-from .routines import pointwise, product
+from .routines import product
 from .routines.vectors import LANES, REGISTERS
 
 WIDEST = 4 if REGISTERS == 32 else 2  # vectors in a tile
@@ -91,7 +92,7 @@ def contract(
                     ),
                     *(width, *steps, task.queue),
                 )
-                task.idle_steps += len(c) * -(-height // tile) * deep
+                task.fetches += len(c) * -(-height // tile) * deep
 
 
 def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
@@ -110,17 +111,8 @@ def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
 
 def summed_over_tasks(plan: Plan, total: Buffer) -> tuple[Callable[[Task], Buffer], Callable[[Step], None]]:
     """Each task's own accumulator like `total`, and what adds them up in order once their step is planned."""
-    partials = [total, *(Buffer.new(total.shape, total.order) for _ in range(plan.threads - 1))]
-
-    def finish(step: Step) -> None:
-        @plan.step(total.size / 4 * (plan.threads - 1), (), (total,))
-        def _(task: Task) -> None:
-            part = task.part(total.size, LANES)
-            into, *others = (partial.view((total.size,), (1,))[part] for partial in partials[: step.tasks])
-            for other in others:
-                task.call(pointwise.pointwise("add"), into, 1, len(into), into, 0, 1, other, 0, 1)
-
-    return lambda task: partials[task.index], finish
+    partials = Partials(total, plan.threads)
+    return lambda task: partials[task.index], lambda step: partials.add_up(plan, lambda: step.tasks)
 
 
 def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | None = None) -> None:

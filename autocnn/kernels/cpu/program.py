@@ -12,11 +12,12 @@ import numpy as np
 from ..backend import Runnable
 from ..types import Array
 from . import memory as pool
-from . import workers
+from . import schedule, workers
 from .buffers import Buffer, Memory, Unsupported
 from .layout import copied
-from .plan import Plan, Stage
+from .plan import Plan
 from .routines import driver
+from .schedule import Stage
 
 FAILURE = Buffer.new((1,), dtype=np.int64)  # a routine sets it to stop the program
 
@@ -43,7 +44,7 @@ class Program:
         arrays = 1 + len(inputs) + len(outputs)
         if arrays > driver.MOST_ARRAYS:
             raise Unsupported
-        stages = [stage for stage in plan.stages(set(bases)) if any(stage.tasks)]
+        stages = schedule.stages(plan, set(bases))
         offsets, self._workspace = _lay_out(stages, set(bases))
         self._constants: set[Memory] = set()  # kept alive, since the code holds their addresses
         self._code = self._assemble(stages, arrays, bases, offsets)

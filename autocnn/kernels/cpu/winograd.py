@@ -4,27 +4,32 @@ A 3 x 3 kernel then takes a quarter of the multiplications. Tiles go in blocks t
 """
 
 from functools import lru_cache
+from itertools import product
 from math import inf, prod
 
 import numpy as np
 
-from ..geometry import Pair, Window
+from ..geometry import Pair, Window, ceil_div
 from ..types import Shape
+from . import locality
 from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
 from .layout import ZERO, assign
-from .plan import CACHE, Plan, Task, blocks
-from .products import WIDEST, contract, cycles, summed_over_tasks
+from .partials import Partials
+from .plan import CACHE, Plan, Task, blocks, length, round_up
+from .products import WIDEST, contract, cycles
+from .routines import winograd as routines
 from .routines.vectors import LANES
-from .routines.winograd import AHEAD, COLLECT, EVALUATE, EXPAND, SPREAD, transform
+from .routines.winograd import AHEAD, COLLECT, EVALUATE, EXPAND, FIELDS, SPREAD
 
 _POINTS = 36
 _TRANSFORM = 90  # cycles for one vector of one tile
-_STREAMED_FROM = 16_000  # kernels
-_PANEL = WIDEST * LANES
-_STRETCH = 64
-_BLOCK = 128  # channels of a weight's gradient that are summed together
+_STREAMED_FROM = 16_000  # with more kernels than this, the transformed ones are made as they are needed
+_PANEL = WIDEST * LANES  # output channels that are multiplied together
+_STRETCH = 64  # and input channels
+_BLOCK = 128  # the most channels of a weight's gradient that are summed together
 
 
+@lru_cache(256)
 def _corners(window: Window, axis: int) -> np.ndarray:
     """Where each tile's outputs begin. A dilated convolution is several plain ones, interleaved."""
     gap, outputs = window.dilation[axis], np.arange(window.output[axis])
@@ -73,15 +78,14 @@ def pays(window: Window, samples: int, outputs: int, inputs: int, backward: bool
 
 @lru_cache(128)
 def _tile_table(window: Window, shift: Pair, shape: Shape, strides: Shape) -> Buffer:
-    """Each tile's offset in maps of this shape, and the bits of its cells that lie inside them."""
+    """The table of tiles that routines/winograd.py describes, for maps of this shape."""
     starts = [_corners(window, axis) - shift[axis] for axis in (0, 1)]
     cells = [start[:, None] + gap * np.arange(6) for start, gap in zip(starts, window.dilation)]
     inside = [(at >= 0) & (at < extent) for at, extent in zip(cells, shape[2:])]
     bits = np.outer(inside[0] @ (1 << 6 * np.arange(6)), inside[1] @ (1 << np.arange(6)))
-    offsets = np.arange(shape[0])[:, None, None] * strides[0] + np.add.outer(
-        starts[0] * strides[2], starts[1] * strides[3]
-    )
-    table = np.stack(np.broadcast_arrays(offsets, bits), -1).reshape(-1, 2)
+    samples = np.arange(shape[0])[:, None, None]
+    offsets = samples * strides[0] + np.add.outer(starts[0] * strides[2], starts[1] * strides[3])
+    table = np.stack(np.broadcast_arrays(offsets, bits, samples), -1).reshape(-1, FIELDS)
     return Buffer.holding(np.pad(table, ((0, AHEAD), (0, 0))), np.int64)
 
 
@@ -102,26 +106,35 @@ def _new_points(rows: int, channels: int) -> Buffer:
 
 
 def _transform_maps(
-    task: Task, kind: int, window: Window, maps: Buffer, tiles: slice, points: Buffer, bias: Buffer | None = None
+    task: Task, kind: int, window: Window, maps: Buffer, tiles: slice, points: Buffer, extra: Buffer | None = None
 ) -> None:
+    """`extra` marks the samples to skip on the way to the points, and is the bias on the way back."""
     size, shift = (6, window.padding) if kind in (EXPAND, SPREAD) else (7 - window.size[0], (0, 0))
     table = _tile_table(window, shift, (len(maps), 0, *maps.shape[2:]), maps.strides)[tiles]
     steps = [gap * stride for gap, stride in zip(window.dilation, maps.strides[2:])]
-    arguments = maps, *steps, table, len(table), maps.shape[1], points, *points.strides[:2], bias, bias is not None
-    cold = kind < COLLECT and len(maps) * maps.strides[0] * 4 > CACHE  # else the sweep has fetched them
-    task.call(transform(kind, size, False, cold), *arguments)
+    cold = len(maps) * maps.strides[0] * 4 > CACHE  # smaller maps have been fetched by the sweep
+    routine = routines.to_points(kind, size, False, cold) if kind < COLLECT else routines.to_cells(kind, size)
+    task.call(routine, maps, *steps, table, len(table), maps.shape[1], points, *points.strides[:2], extra)
 
 
 @lru_cache(128)
 def _kernel_table(count: int, stride: int) -> Buffer:
-    return Buffer.holding([(n * stride, 0) for n in range(count + AHEAD)], np.int64)
+    return Buffer.holding([(n * stride, 0, 0) for n in range(count + AHEAD)], np.int64)
 
 
-def _transform_kernels(task: Task, kind: int, w: Buffer, points: Buffer) -> None:
+def _transform_kernels(task: Task, w: Buffer, points: Buffer) -> None:
     outputs, inputs, size, _ = w.shape
-    table = _kernel_table(inputs, w.strides[1])
-    routine = transform(kind, size, True, kind < COLLECT and w.memory.size > 2 * CACHE)
-    task.call(routine, w, *w.strides[2:], table, inputs, outputs, points, *points.strides[:2], None, False)
+    table, routine = (
+        _kernel_table(inputs, w.strides[1]),
+        routines.to_points(EVALUATE, size, True, w.memory.size > 2 * CACHE),
+    )
+    task.call(routine, w, *w.strides[2:], table, inputs, outputs, points, *points.strides[:2], None)
+
+
+def _collect_kernels(task: Task, dw: Buffer, points: Buffer, add: bool) -> None:
+    outputs, inputs, size, _ = dw.shape
+    steps = *dw.strides[2:], dw.strides[1]
+    task.call(routines.to_kernels(size), dw, *steps, inputs, outputs, points, *points.strides[:2], add)
 
 
 def _tiles_at_once(inputs: int, outputs: int) -> int:
@@ -153,7 +166,7 @@ def _transformed_kernels(plan: Plan, w: Buffer, panels: list[slice]) -> list[Buf
     def _(task: Task) -> None:
         part = task.part(inputs)
         for panel, points in zip(panels, kernels):
-            _transform_kernels(task, EVALUATE, w[panel, part], points[:, part])
+            _transform_kernels(task, w[panel, part], points[:, part])
 
     return kernels
 
@@ -191,7 +204,7 @@ def _convolve(
                 left = shared[..., stretch] if shared else transformed(stretch, min(inputs, _STRETCH))
                 if streamed:
                     right = _points(task, "kernels", (48, _PANEL), stretch.stop - stretch.start, width)
-                    _transform_kernels(task, EVALUATE, w[panel, stretch], right)
+                    _transform_kernels(task, w[panel, stretch], right)
                 else:
                     right = kernels[number][:, stretch]
                 contract(task, left, right, products, add=stretch.start > 0, share=None)
@@ -208,43 +221,78 @@ def _convolve(
             block(task, x, y, tiles, own_panels)
 
 
+def _accumulate(task: Task, window: Window, maps: list[Buffer], part: slice, sums: Buffer, add: bool) -> None:
+    """sums[point, input, output] over these tiles of `maps`: x, dy and the marks of the samples to leave out."""
+    x, dy, marks = maps
+    at_once = max(_tiles_at_once(x.shape[1], dy.shape[1]), 32) * 3 // 2
+    for tiles in blocks(part, at_once) or [part]:
+        expanded = _points(task, "expanded", (at_once, x.shape[1]), length(tiles), x.shape[1])
+        grads = _points(task, "grads", (at_once, dy.shape[1]), length(tiles), dy.shape[1])
+        _transform_maps(task, EXPAND, window, x, tiles, expanded, marks)
+        _transform_maps(task, EVALUATE, window, dy, tiles, grads, marks)
+        contract(task, expanded.transpose((0, 2, 1)), grads, sums, add=add or tiles.start > part.start, share=None)
+
+
+def _split_cycles(split: Shape, tiles: int, outputs: int, inputs: int, threads: int) -> float:
+    """For a weight's gradient in blocks of so many outputs and inputs, each summed over so many groups of tiles."""
+    across, down, groups = split
+    rounds = ceil_div(ceil_div(outputs, across) * ceil_div(inputs, down) * groups, threads)
+    share, vectors = ceil_div(tiles, groups), ceil_div(across, LANES)
+    transforms = share * (vectors + ceil_div(down, LANES)) + 2 * down * vectors
+    adding_up = (groups - 1) * outputs * inputs * 3 / threads
+    spilling = 1.1 if _POINTS * 4 * across * down > 2 * CACHE else 1
+    return rounds * (_POINTS * cycles(down, share, across) * spilling + _TRANSFORM * transforms) + adding_up
+
+
 def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
+    """In a sweep each thread sums a whole gradient of its own. Where that costs too much, threads take blocks of it."""
     outputs, inputs = dy.shape[1], x.shape[1]
-    dw = Buffer.new((outputs, inputs, *window.size), KERNEL_ORDER)
-    per_sample = _tiles_per_sample(window)
-    total = len(x) * per_sample
-    work, most = _cycles(total, outputs, inputs), (min(inputs, _BLOCK), min(outputs, _BLOCK))
-    at_once = max(_tiles_at_once(*most), 32)
-
-    def accumulate(task: Task, x: Buffer, dy: Buffer, part: slice, sums: Buffer, add: bool) -> None:
-        for tiles in list(blocks(part, at_once * 3 // 2)) or [part]:
-            rows, capacity = tiles.stop - tiles.start, min(total, at_once * 3 // 2)
-            expanded = _points(task, "expanded", (capacity, most[0]), rows, x.shape[1])
-            grads = _points(task, "grads", (capacity, most[1]), rows, dy.shape[1])
-            _transform_maps(task, EXPAND, window, x, tiles, expanded)
-            _transform_maps(task, EVALUATE, window, dy, tiles, grads)
-            contract(task, expanded.transpose((0, 2, 1)), grads, sums, add=add or tiles.start > part.start, share=None)
-
-    if max(inputs, outputs) > _BLOCK or (total < 16 * plan.threads and outputs >= _PANEL * plan.threads):
-        side = _BLOCK if total > 64 and inputs * outputs >= _BLOCK**2 * plan.threads else _BLOCK // 2
-        pieces = [(o, i) for o in blocks(slice(0, outputs), side, LANES) for i in blocks(slice(0, inputs), side, LANES)]
-
-        @plan.step(work, (x, dy), (dw,))
-        def _(task: Task) -> None:
-            for o, i in pieces[task.part(len(pieces))]:
-                sums = _points(task, "sums", most, i.stop - i.start, o.stop - o.start)
-                accumulate(task, x[:, i], dy[:, o], slice(0, total), sums, False)
-                _transform_kernels(task, COLLECT, dw[o, i], sums)
-
+    dw, marks = Buffer.new((outputs, inputs, *window.size), KERNEL_ORDER), locality.spoilers(plan, window, x, dy)
+    sizes = len(x) * _tiles_per_sample(window), outputs, inputs
+    sides = [{min(channels, _BLOCK >> halvings) for halvings in range(3)} for channels in (outputs, inputs)]
+    groups = {ceil_div(plan.threads, count) for count in (1, 2, 4, 8, 16, plan.threads)}
+    splits = product(*map(sorted, (*sides, groups)))
+    least, split = min((_split_cycles(split, *sizes, plan.threads), split) for split in splits)
+    swept = _split_cycles((outputs, inputs, plan.threads), *sizes, plan.threads)
+    if max(inputs, outputs) <= _BLOCK and swept <= 1.15 * least:  # a sweep finds its maps in the cache
+        _weight_grad_in_sweep(plan, window, [x, dy, marks], dw)
         return dw
-    partial, finish = summed_over_tasks(plan, dw)
-    sums = [_new_points(inputs, outputs) for _ in range(plan.threads)]
+    _weight_grad_in_blocks(plan, window, [x, dy, marks], dw, split)
+    return locality.mend_weight_grad(plan, window, x, dy, marks, dw)
 
-    @plan.step(work, (), (dw, sums[0]), (x, dy), -(-at_once // per_sample))
-    def step(task: Task, x: Buffer, dy: Buffer) -> None:
-        accumulate(task, x, dy, task.part(len(x) * per_sample), sums[task.index], not task.first)
+
+def _weight_grad_in_sweep(plan: Plan, window: Window, maps: list[Buffer], dw: Buffer) -> None:
+    (outputs, inputs), per_sample = dw.shape[:2], _tiles_per_sample(window)
+    partials, sums = Partials(dw, plan.threads), [_new_points(inputs, outputs) for _ in range(plan.threads)]
+    least_samples = ceil_div(max(_tiles_at_once(inputs, outputs), 32), per_sample)
+
+    @plan.step(_cycles(len(maps[0]) * per_sample, outputs, inputs), (), (dw, sums[0]), maps, least_samples)
+    def step(task: Task, x: Buffer, dy: Buffer, marks: Buffer) -> None:
+        own, partial = task.part(len(x)), partials[task.index]
+        locality.emit_direct(
+            task, window, x[own], dy[own], marks[own], partial, not task.first, slice(0, dw.size // outputs)
+        )
+        _accumulate(task, window, [x, dy, marks], task.part(len(x) * per_sample), sums[task.index], not task.first)
         if task.last:
-            _transform_kernels(task, COLLECT, partial(task), sums[task.index])
+            _collect_kernels(task, partial, sums[task.index], True)
 
-    finish(step)
-    return dw
+    partials.add_up(plan, lambda: step.tasks)
+
+
+def _weight_grad_in_blocks(plan: Plan, window: Window, maps: list[Buffer], dw: Buffer, split: Shape) -> None:
+    (x, dy, marks), (across, down, groups) = maps, split
+    outputs, inputs, tiles = len(dw), dw.shape[1], len(x) * _tiles_per_sample(window)
+    shares = blocks(slice(0, tiles), ceil_div(tiles, groups))
+    pieces = list(
+        product(enumerate(shares), blocks(slice(0, inputs), down, LANES), blocks(slice(0, outputs), across, LANES))
+    )
+    partials = Partials(dw, len(shares))
+
+    @plan.step(_cycles(tiles, outputs, inputs), maps, (dw,))
+    def _(task: Task) -> None:
+        for (number, share), i, o in pieces[task.part(len(pieces))]:
+            sums = _points(task, "sums", (round_up(down, LANES), across), length(i), length(o))
+            _accumulate(task, window, [x[:, i], dy[:, o], marks], share, sums, False)
+            _collect_kernels(task, partials[number][o, i], sums, False)
+
+    partials.add_up(plan, lambda: len(shares))

@@ -192,3 +192,16 @@ def dots() -> Any:
             c[i] = bias[i] + lane_sum(total)
 
     return loop
+
+
+@routine
+def add_rows() -> Any:
+    """Add each of the rows to `total`, in order."""
+
+    def loop(total: Floats, size: int, rows: Floats, count: int, row_step: int) -> None:
+        for first in range(0, size, 1024):  # this much of the total stays in the first-level cache
+            for row in range(count):
+                for j in range(first, min(first + 1024, size), LANES):
+                    store(total, j, load(total, j, size - j) + load(rows, row * row_step + j, size - j), size - j)
+
+    return loop

@@ -10,10 +10,30 @@ from __future__ import annotations
 from typing import Any
 
 from .jit import Floats, Ints, routine
-from .vectors import LANES, helper, load, prefetch, registers, splat, store
+from .vectors import (
+    LANES,
+    VECTOR,
+    address_of,
+    call,
+    helper,
+    instruction,
+    load,
+    prefetch,
+    registers,
+    select,
+    splat,
+    store,
+    vector,
+)
 
 EXPAND, EVALUATE, COLLECT, SPREAD = range(4)  # the first two lead to the points, the others back
-AHEAD = 4  # a table of tiles is read this far past its end
+# A table of tiles has these fields for each: its offset in the maps, a bit (6 * row + column) for each of its cells that
+# lies inside the map, and the number of its sample. It is read up to AHEAD tiles past its end.
+OFFSET, INSIDE, SAMPLE, FIELDS = range(4)
+AHEAD = 4
+_ROUNDING = 2.0**-22  # of a result, relative to the sum of the sizes of its terms
+
+_magnitude = instruction(vector, vector)(lambda builder, x: call(builder, f"fabs.v{LANES}f32", VECTOR, x))
 
 
 @helper
@@ -66,48 +86,97 @@ def _scale(point: int) -> float:
 
 
 @routine
-def transform(kind: int, size: int, is_kernel: bool, cold: bool) -> Any:
-    """Between tiles of size x size cells and their 36 points: SPREAD adds to the cells, since its tiles overlap.
+def to_points(kind: int, size: int, is_kernel: bool, cold: bool) -> Any:
+    """From tiles of size x size cells to their 36 points. A tile counts as zeros if its sample is marked in `skipped`.
 
-    `tiles` holds each tile's offset, and a bit (6 * row + column) for each cell that lies inside the map.
     `cold` cells are fetched some tiles ahead, since the processor cannot follow so many streams.
     """
-    line = (_expand, _evaluate, _collect, _spread)[kind]
-    inward = kind < COLLECT
-    ahead, fresh = AHEAD if is_kernel else 1, 2 if kind == EXPAND else 0  # neighbouring input tiles overlap
-    before, after = (size, 6) if inward else (6, size)
+    line = _expand if kind == EXPAND else _evaluate
+    ahead = AHEAD if is_kernel else 1
+    fresh = 2 if kind == EXPAND else 0  # the columns before this one are shared with the previous tile
 
     def loop(cells: Floats, row_step: int, column_step: int, tiles: Ints, count: int, channels: int,
-             points: Floats, point_step: int, tile_step: int, bias: Floats, biased: int) -> None:  # fmt: skip
+             points: Floats, point_step: int, tile_step: int, skipped: Floats) -> None:  # fmt: skip
         t = registers()
         for n in range(count):
-            inside = -1 if is_kernel else tiles[2 * n + 1]
+            inside = -1 if is_kernel else tiles[FIELDS * n + INSIDE]
+            if not is_kernel and address_of(skipped) and skipped[tiles[FIELDS * n + SAMPLE]]:
+                inside = 0
             for c in range(0, channels, LANES):
-                cell, point, lanes = tiles[2 * n] + c, n * tile_step + c, channels - c
+                cell, point, lanes = tiles[FIELDS * n] + c, n * tile_step + c, channels - c
                 for i in range(size if cold else 0):
                     for j in range(fresh, size):
-                        prefetch(cells, tiles[2 * (n + ahead)] + c + i * row_step + j * column_step)
-                for j in range(before):
-                    for i in range(before):
-                        if not inward:
-                            value = load(points, point + (6 * i + j) * point_step, LANES)
-                            t[6 * i + j] = value * (_scale(i) * _scale(j)) if is_kernel else value
-                        elif inside >> (6 * i + j) & 1:
+                        prefetch(cells, tiles[FIELDS * (n + ahead)] + c + i * row_step + j * column_step)
+                for j in range(size):
+                    for i in range(size):
+                        if inside >> (6 * i + j) & 1:
                             t[6 * i + j] = load(cells, cell + i * row_step + j * column_step, lanes)
                         else:
                             t[6 * i + j] = splat(0.0)
                     line(t, j, 6, size)
-                offset = load(bias, c, lanes) if biased else splat(0.0)
-                for i in range(after):
+                for i in range(6):
                     line(t, 6 * i, 1, size)
-                    for j in range(after):
-                        if inward:
-                            value = t[6 * i + j] * (_scale(i) * _scale(j)) if is_kernel else t[6 * i + j]
-                            store(points, point + (6 * i + j) * point_step, value, LANES)
-                        elif inside >> (6 * i + j) & 1:
+                    for j in range(6):
+                        value = t[6 * i + j] * (_scale(i) * _scale(j)) if is_kernel else t[6 * i + j]
+                        store(points, point + (6 * i + j) * point_step, value, LANES)
+
+    return loop
+
+
+@routine
+def to_cells(kind: int, size: int) -> Any:
+    """From the 36 points back to tiles of maps. COLLECT adds the bias; SPREAD adds to the cells, as its tiles overlap."""
+    line = _collect if kind == COLLECT else _spread
+
+    def loop(cells: Floats, row_step: int, column_step: int, tiles: Ints, count: int, channels: int,
+             points: Floats, point_step: int, tile_step: int, bias: Floats) -> None:  # fmt: skip
+        t = registers()
+        for n in range(count):
+            inside = tiles[FIELDS * n + INSIDE]
+            for c in range(0, channels, LANES):
+                cell, point, lanes = tiles[FIELDS * n] + c, n * tile_step + c, channels - c
+                for j in range(6):
+                    for i in range(6):
+                        t[6 * i + j] = load(points, point + (6 * i + j) * point_step, LANES)
+                    line(t, j, 6, size)
+                offset = load(bias, c, lanes) if address_of(bias) else splat(0.0)
+                for i in range(size):
+                    line(t, 6 * i, 1, size)
+                    for j in range(size):
+                        if inside >> (6 * i + j) & 1:
                             to = cell + i * row_step + j * column_step
-                            store(
-                                cells, to, t[6 * i + j] + (load(cells, to, lanes) if kind == SPREAD else offset), lanes
-                            )
+                            start = load(cells, to, lanes) if kind == SPREAD else offset
+                            store(cells, to, start + t[6 * i + j], lanes)
+
+    return loop
+
+
+@routine
+def to_kernels(size: int) -> Any:
+    """From the 36 points back to the gradients of `count` kernels, which replace dw or are added to it.
+
+    A result within the rounding error of its points becomes zero, which it is exactly for a tap that reads only zeros.
+    """
+    growth = 2.0 ** (size - 1)  # the most by which the points 2 and -2 are multiplied
+
+    def loop(dw: Floats, row_step: int, column_step: int, input_step: int, count: int, channels: int,
+             points: Floats, point_step: int, tile_step: int, add: int) -> None:  # fmt: skip
+        t = registers()
+        for n in range(count):
+            for c in range(0, channels, LANES):
+                cell, point, lanes, noise = n * input_step + c, n * tile_step + c, channels - c, splat(0.0)
+                for j in range(6):
+                    sizes = splat(0.0)
+                    for i in range(6):
+                        t[6 * i + j] = load(points, point + (6 * i + j) * point_step, LANES) * (_scale(i) * _scale(j))
+                        sizes += _magnitude(t[6 * i + j]) * (growth if 3 <= i <= 4 else 1.0)
+                    noise += sizes * (_ROUNDING * (growth if 3 <= j <= 4 else 1.0))
+                    _collect(t, j, 6, size)
+                for i in range(size):
+                    _collect(t, 6 * i, 1, size)
+                    for j in range(size):
+                        value = select(_magnitude(t[6 * i + j]) < noise, 0.0, t[6 * i + j])
+                        to = cell + i * row_step + j * column_step
+                        store(dw, to, value + load(dw, to, lanes) if add else value, lanes)
 
     return loop
