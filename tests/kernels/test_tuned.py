@@ -31,7 +31,7 @@ def _poisoned_memory():
         def make():
             result = maker(*layout)()
             result[...] = np.nan if result.dtype.kind == "f" else 99
-            memory.workspace.array[: 1 << 23] = 255
+            memory.workspace(0)[: 1 << 23] = 255
             return result
 
         return make

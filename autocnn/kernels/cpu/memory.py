@@ -1,27 +1,57 @@
 """Aligned arrays on reused memory. Fresh memory costs a page fault per 4 KB, several times the work done on it."""
 
+import mmap
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from math import prod
+from math import inf, prod
 from operator import call
 from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
+from ..geometry import ceil_div
 from ..types import Array, Shape
 
 ALIGNMENT = 64
 _POOLED_FROM = 1 << 14  # bytes; NumPy is quicker for less
+_MAPPED_FROM = 1 << 21  # such blocks come straight from the system, since malloc may not give them back
+_TOLERATED = 128 << 20  # idle bytes that are never given back
 _blocks: defaultdict[int, list[tuple[Array, int]]] = defaultdict(list)  # by size: the memory, and its aligned start
-_most_in_use = _abandoned = 0
+_most_in_use = 0  # bytes
+_abandoned = 0  # how often the pool has forgotten blocks that were still in use
+
+
+@dataclass(slots=True)
+class _Period:
+    """What the programs have asked for since the last look for idle memory."""
+
+    runs: int = 0
+    blocks: set[int] = field(default_factory=set)  # by size
+    workspace: int = 0
+    length: int = 32  # in runs
+    owed: float = inf  # after giving memory back: how many new bytes would show that it was a mistake
+
+
+_period = _Period()
 
 
 def _new_block(size: int) -> tuple[Array, int]:
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    return memory, -memory.ctypes.data % ALIGNMENT
+    _period.owed -= size
+    if size < _MAPPED_FROM:
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        return memory, -memory.ctypes.data % ALIGNMENT
+    try:
+        pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)  # a forked child gets a copy of its own
+    except (OSError, OverflowError) as error:
+        raise MemoryError(f"there is no room for an array of {size >> 20:,} MiB") from error
+    with suppress(AttributeError, OSError):  # only Linux takes this advice
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8), 0
 
 
 def _references(block: tuple[Array, int]) -> int:
@@ -36,7 +66,7 @@ _FREE = _references(_new_block(0))
 def size_class(size: int) -> int:
     """Rounded up by at most an eighth, so that similar shapes share blocks."""
     step = 1 << max(size.bit_length() - 4, 6)
-    return -(-size // step) * step
+    return ceil_div(size, step) * step
 
 
 def maker(shape: Shape, dtype: np.dtype, strides: Shape) -> Callable[[], Array]:
@@ -44,9 +74,10 @@ def maker(shape: Shape, dtype: np.dtype, strides: Shape) -> Callable[[], Array]:
     size = size_class(prod(shape) * dtype.itemsize)
     if size < _POOLED_FROM:
         return partial(np.ndarray, shape, dtype, None, 0, strides)  # type: ignore[arg-type]
-    blocks = _blocks[size]
+    blocks, note_size = _blocks[size], _period.blocks.add
 
     def make() -> Array:
+        note_size(size)
         for memory, start in blocks:
             if getrefcount(memory) == _FREE:  # `memory` already refers to it, so no other thread takes it too
                 return np.ndarray(shape, dtype, memory, start, strides)
@@ -63,6 +94,7 @@ def reusing(makers: Sequence[Callable[[], Array]]) -> Callable[[], tuple[Array, 
 
     A training step's new weights and gradients then alternate between two sets.
     """
+    # Each entry has the arrays, the objects whose references are counted, and that count when nothing else has them.
     earlier: deque[tuple[tuple[Array, ...], tuple[Any, ...], tuple[int, int]]] = deque(maxlen=2)
 
     def make_all() -> tuple[Array, ...]:
@@ -96,14 +128,41 @@ def _trim(needed: int) -> None:
 
 
 class _Workspace(threading.local):
-    """What a program uses only while it runs; each Python thread has its own."""
-
     array: Array = np.empty(0, np.uint8)
 
-    def grow(self, size: int) -> Array:
+
+_workspace = _Workspace()
+
+
+def workspace(size: int) -> Array:
+    """Memory that a program uses only while it runs. Each Python thread has its own, and each run asks for it once."""
+    period = _period
+    period.runs += 1
+    if size > period.workspace:
+        period.workspace = size
+    if period.runs >= period.length:
+        _give_back_idle_memory()
+    if len(_workspace.array) < size:
+        _workspace.array = _Workspace.array  # first, so that the old and the new one are never both held
         memory, start = _new_block(size_class(size))
-        self.array = memory[start : start + size_class(size)]
-        return self.array
+        _workspace.array = memory[start : start + size_class(size)]
+    return _workspace.array
 
 
-workspace = _Workspace()
+def _give_back_idle_memory() -> None:
+    """If most of the pool has lain idle for a whole period, the large job that it served has probably ended."""
+    global _most_in_use
+    if _period.owed < 0:  # the memory was needed again, so wait longer from now on
+        _period.length, _period.owed = min(2 * _period.length, 4096), inf
+    pool = list(_blocks.items())
+    held = len(_workspace.array) + sum(size * len(blocks) for size, blocks in pool)
+    if held > _TOLERATED:
+        unasked = [(size, blocks) for size, blocks in pool if size not in _period.blocks]
+        idle = sum(size for size, blocks in unasked for block in blocks if _references(block) == _FREE)
+        idle += max(0, len(_workspace.array) - _period.workspace)
+        if idle > max(_TOLERATED, 2 * (held - idle)):
+            for _, blocks in unasked:
+                blocks[:] = [block for block in blocks if _references(block) > _FREE]
+            _workspace.array, _most_in_use, _period.owed = _Workspace.array, 0, idle / 2
+    _period.runs = _period.workspace = 0
+    _period.blocks.clear()

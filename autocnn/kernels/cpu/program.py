@@ -15,7 +15,7 @@ from . import memory as pool
 from . import schedule, workers
 from .buffers import Buffer, Memory, Unsupported
 from .layout import copied
-from .plan import Plan
+from .plan import Plan, round_up
 from .routines import driver
 from .schedule import Stage
 
@@ -94,9 +94,7 @@ class Program:
 
             def function(*arrays: Array) -> Any:
                 result: Any = make()
-                memory = workspace.array
-                if len(memory) < needed:
-                    memory = workspace.grow(needed)
+                memory = workspace(needed)
                 if workers.running < self._threads:  # `self` also keeps the code and its constants alive
                     workers.start(self._threads)
                 status = run(entry, (memory,) + arrays + (result if several else (result,)))
@@ -139,7 +137,7 @@ def _pack(lifetimes: dict[Memory, tuple[int, int]]) -> tuple[dict[Memory, int], 
     alive: list[tuple[int, int, int]] = []  # start, end, last use
     for memory, (born, dies) in sorted(lifetimes.items(), key=lambda item: item[1][0]):
         alive, at = sorted(entry for entry in alive if entry[2] >= born), 0
-        needed = -(-memory.size // pool.ALIGNMENT) * pool.ALIGNMENT
+        needed = round_up(memory.size, pool.ALIGNMENT)
         for start, end, _ in alive:
             if at + needed <= start:
                 break

@@ -212,7 +212,7 @@ def _meeting(window: Ints, axis: int, tap: int) -> tuple[int, int, int]:
 
 @routine
 def find_spoilers() -> Any:
-    """Mark each sample whose largest product is far above the terms that it gives to some tap of a weight's gradient."""
+    """Mark each sample whose largest product is far above its terms for some tap of a weight's gradient."""
 
     def loop(marks: Floats, x_sizes: Floats, dy_sizes: Floats, window: Ints, first: int, end: int) -> None:
         width, out_width = window[9], window[11]

@@ -27,7 +27,7 @@ from .vectors import (
 )
 
 EXPAND, EVALUATE, COLLECT, SPREAD = range(4)  # the first two lead to the points, the others back
-# A table of tiles has these fields for each: its offset in the maps, a bit (6 * row + column) for each of its cells that
+# A table of tiles has these fields for each: its offset in the maps, a bit (6 * row + column) for each cell that
 # lies inside the map, and the number of its sample. It is read up to AHEAD tiles past its end.
 OFFSET, INSIDE, SAMPLE, FIELDS = range(4)
 AHEAD = 4
@@ -125,7 +125,7 @@ def to_points(kind: int, size: int, is_kernel: bool, cold: bool) -> Any:
 
 @routine
 def to_cells(kind: int, size: int) -> Any:
-    """From the 36 points back to tiles of maps. COLLECT adds the bias; SPREAD adds to the cells, as its tiles overlap."""
+    """From the 36 points back to maps. COLLECT adds the bias; SPREAD adds to the cells, since its tiles overlap."""
     line = _collect if kind == COLLECT else _spread
 
     def loop(cells: Floats, row_step: int, column_step: int, tiles: Ints, count: int, channels: int,
