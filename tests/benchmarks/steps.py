@@ -30,7 +30,7 @@ def peak_flops():
     def compute(plan, a):
         b, c = cpu.Buffer.new((1, 96, 32)), cpu.Buffer.new((1, 48, 32))
         cpu.layout.assign(plan, b, cpu.layout.ZERO)
-        plan.step(1, (a, b), (c,))(lambda task: [contract(task, a, b, c) for _ in range(1000)])
+        plan.job(1, (a, b), (c,))(lambda task: [contract(task, a, b, c) for _ in range(1000)])
         return c
 
     a = np.ones((1, 48, 96), np.float32)

@@ -1,6 +1,6 @@
 """The CPU's back end: tuned float32 kernels, joined into programs.
 
-A tuned kernel takes a Plan and Buffers, and adds its steps to the plan (plan.py). The steps are calls of native
+A tuned kernel takes a Plan and Buffers, and adds its jobs to the plan (plan.py). The jobs are calls of native
 routines (routines/), which a Program runs with no Python in between.
 """
 

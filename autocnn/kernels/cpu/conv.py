@@ -10,8 +10,9 @@ from ..geometry import Window
 from . import depthwise, locality, winograd
 from .buffers import CHANNELS_LAST, FLOAT32, KERNEL_ORDER, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last, dense, padded, windows
+from .partials import Partials
 from .plan import Plan, Task
-from .products import contract, cycles, offsets, summed_over_tasks
+from .products import contract, cycles, offsets
 from .registry import implements
 from .routines import pooling
 from .routines.vectors import LANES
@@ -53,7 +54,7 @@ def _forward(
         2 if lanewise else groups
     )
 
-    @plan.step(work + w.size / 4, writes=(y,), **schedule)
+    @plan.job(work + w.size / 4, writes=(y,), **schedule)
     def _(task: Task, x: Buffer = x, y: Buffer = y) -> None:
         g = 1 if lanewise else groups
         patches, maps = _by_group(windows(x, window), g, (0, 2, 3, 4, 5, 1)), _by_group(y, g, (0, 2, 3, 1))
@@ -141,7 +142,7 @@ def _backward(
     work = cycles(dy.size // len(w), 4 if lanewise else len(w), channels // (1 if lanewise else groups) * columns)
 
     def row_of_taps(i: int) -> None:
-        @plan.step(work + w.size / 4 / rows, writes=(dx,), **_schedule(w, window, dy, dx))
+        @plan.job(work + w.size / 4 / rows, writes=(dx,), **_schedule(w, window, dy, dx))
         def _(task: Task, dy: Buffer = dy, dx: Buffer = dx) -> None:
             g = 1 if lanewise else groups
             grads, cells = _by_group(dy, g, (0, 2, 3, 1)), _by_group(windows(dx, window), g, (0, 2, 3, 4, 5, 1))
@@ -218,7 +219,7 @@ def conv2d_weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: B
     kernels = _weight_grad(plan, wide, 1, x, _regrouped(dy, pixels * len(dw)))
     copies, ones = _shifted_copies(kernels, pixels, window), Buffer.holding(np.ones((1, pixels, len(dw))))
 
-    @plan.step(kernels.size, (kernels,), (dw,))
+    @plan.job(kernels.size, (kernels,), (dw,))
     def _(task: Task) -> None:
         contract(task, copies.transpose((3, 4, 2, 0, 1))[None], ones, dw.transpose(KERNEL_ORDER)[None], lanewise=True)
 
@@ -238,16 +239,16 @@ def _weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer)
         contract(task, patches, grads, kernels[:, :, :, 0] if lanewise else kernels, None, add, share, 1, lanewise)
 
     if dw.size * plan.threads > max((x.size + dy.size) // 2, 1 << 13):  # a copy of dw for each task would cost more
-        plan.step(work + dw.size / 4, (x, dy), (dw,))(lambda task: emit(task, x, dy, dw, False, "any"))
+        plan.job(work + dw.size / 4, (x, dy), (dw,))(lambda task: emit(task, x, dy, dw, False, "any"))
         return dw
-    partial, finish = summed_over_tasks(plan, dw)
+    partials = Partials(dw, plan.threads)
     least = -(-(256 if dw.size > 1 << 14 else 1) // prod(window.output))
 
-    @plan.step(work, (), (dw,), (x, dy), least)
-    def step(task: Task, x: Buffer, dy: Buffer) -> None:
-        emit(task, x, dy, partial(task), not task.first, "depth")
+    @plan.job(work, (), (dw,), (x, dy), least)
+    def job(task: Task, x: Buffer, dy: Buffer) -> None:
+        emit(task, x, dy, partials[task.index], not task.first, "depth")
 
-    finish(step)
+    partials.add_up(plan, lambda: job.tasks)
     return dw
 
 
@@ -266,17 +267,17 @@ def pooled_weight_grad(plan: Plan, window: Window, pool: Window, x: Buffer, dy: 
     if not winners.is_dense(CHANNELS_LAST):
         raise Unsupported
     dw = Buffer.new((dy.shape[1], x.shape[1], size, size), KERNEL_ORDER)
-    partial, finish = summed_over_tasks(plan, dw)
+    partials = Partials(dw, plan.threads)
 
-    @plan.step(cycles(dw.size // len(dw), 2 * dy.size // len(dw), len(dw)), (), (dw,), (x, dy, winners))
-    def step(task: Task, x: Buffer, dy: Buffer, winners: Buffer) -> None:
+    @plan.job(cycles(dw.size // len(dw), 2 * dy.size // len(dw), len(dw)), (), (dw,), (x, dy, winners))
+    def job(task: Task, x: Buffer, dy: Buffer, winners: Buffer) -> None:
         corners = offsets((len(x), *pool.output), (x.strides[0], 2 * x.strides[2], 2 * x.strides[3]))
         part = task.part(len(corners))
         grads = (t.view((), (), part.start * len(dw)) for t in (dy, winners))
         source = x, corners[part], part.stop - part.start, *x.strides[2:], x.strides[1], x.shape[1]
-        task.call(pooling.pooled_weight_grad(size), partial(task), not task.first, *source, *grads, len(dw))
+        task.call(pooling.pooled_weight_grad(size), partials[task.index], not task.first, *source, *grads, len(dw))
 
-    finish(step)
+    partials.add_up(plan, lambda: job.tasks)
     return dw
 
 
@@ -297,7 +298,7 @@ def sum_pool_spread(plan: Plan, window: Window, scale: float, dy: Buffer) -> Buf
         return _backward(plan, window, dy.shape[1], dy, kernel, True)
     dy, dx = channels_last(plan, dy), Buffer.new((*dy.shape[:2], *window.input), CHANNELS_LAST)
 
-    @plan.step(dx.size / 8, (), (dx,), (dy, dx))
+    @plan.job(dx.size / 8, (), (dx,), (dy, dx))
     def _(task: Task, dy: Buffer, dx: Buffer) -> None:
         cells = windows(dx, window).transpose((0, 2, 4, 3, 5, 1))[None]
         grads = dy.transpose(CHANNELS_LAST)[None, :, :, None, :, None].broadcast_to(cells.shape)

@@ -7,8 +7,8 @@ import numpy as np
 from ..geometry import Window
 from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
 from .layout import channels_last, dense
+from .partials import Partials
 from .plan import Plan, Task
-from .products import summed_over_tasks
 from .routines import depthwise as routines
 from .routines.vectors import LANES, REGISTERS
 
@@ -34,7 +34,7 @@ def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | 
     direction = routines.BACKWARD if backward else routines.FORWARD
     variant = direction, *_variant(window, target)
 
-    @plan.step(_work(window, source), (w, bias), (target,), (target, source))
+    @plan.job(_work(window, source), (w, bias), (target,), (target, source))
     def _(task: Task, target: Buffer, source: Buffer) -> None:
         rows = task.part(len(target) * target.shape[2])
         task.call(routines.depthwise(*variant), target, source, w, bias, geometry, channels, rows.start, rows.stop)
@@ -45,13 +45,13 @@ def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | 
 def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
     channels, geometry = x.shape[1], Buffer.holding(window, np.int64)
     dw = Buffer.new((channels, 1, *window.size), KERNEL_ORDER)
-    partial, finish = summed_over_tasks(plan, dw)
+    partials = Partials(dw, plan.threads)
 
-    @plan.step(_work(window, x), (), (dw,), (channels_last(plan, x), dy))
-    def step(task: Task, x: Buffer, dy: Buffer) -> None:
+    @plan.job(_work(window, x), (), (dw,), (channels_last(plan, x), dy))
+    def job(task: Task, x: Buffer, dy: Buffer) -> None:
         rows = task.part(len(dy) * dy.shape[2])
         routine = routines.depthwise_weight_grad(*_variant(window, dy))
-        task.call(routine, partial(task), not task.first, x, dy, geometry, channels, rows.start, rows.stop)
+        task.call(routine, partials[task.index], not task.first, x, dy, geometry, channels, rows.start, rows.stop)
 
-    finish(step)
+    partials.add_up(plan, lambda: job.tasks)
     return dw

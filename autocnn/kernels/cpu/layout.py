@@ -50,7 +50,7 @@ def assign(plan: Plan, target: Buffer, source: Buffer, by_sample: bool = True) -
     source = source.broadcast_to(target.shape)
     sliced = samples_first(target, source) if by_sample else ()
 
-    @plan.step(target.size / 6, () if sliced else (source,), (target,), sliced)
+    @plan.job(target.size / 6, () if sliced else (source,), (target,), sliced)
     def _(task: Task, target: Buffer = target, source: Buffer = source) -> None:
         emit_copy(task, target, source)
 
@@ -84,7 +84,7 @@ def padded(plan: Plan, x: Buffer, window: Window, order: Shape) -> Buffer:
         y = plan.made[key] = Buffer.new(x.shape[:2] + window.padded, order)
         (top, left), (rows, columns) = window.padding, window.input
 
-        @plan.step(y.size / 6, (), (y,), (y, x))
+        @plan.job(y.size / 6, (), (y,), (y, x))
         def _(task: Task, y: Buffer, x: Buffer) -> None:
             middle = y[:, :, top : top + rows]
             for border in y[:, :, :top], y[:, :, top + rows :], middle[..., :left], middle[..., left + columns :]:

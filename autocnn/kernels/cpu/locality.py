@@ -1,7 +1,7 @@
 """Keeps the rule that an output of a convolution depends on its own window alone.
 
 Winograd's method mixes the pixels of a tile, so a large value leaves its rounding error in outputs that do not read
-it. Other methods multiply such pixels by zero, which spreads a NaN. The steps here follow those methods. They find the
+it. Other methods multiply such pixels by zero, which spreads a NaN. The jobs here follow those methods. They find the
 few outputs at risk from the sizes of the pixels, and compute them again directly.
 """
 
@@ -27,7 +27,7 @@ def _magnitudes(plan: Plan, x: Buffer) -> Buffer:
         sizes = plan.made[key] = Buffer.new((len(x), *x.shape[2:]))
         channels = x.shape[1]
 
-        @plan.step(x.size / LANES + 2 * sizes.size, (), (sizes,), (sizes, x))
+        @plan.job(x.size / LANES + 2 * sizes.size, (), (sizes,), (sizes, x))
         def _(task: Task, sizes: Buffer, x: Buffer) -> None:
             part = task.part(sizes.size, LANES)
             starts = sizes.view((), (), part.start), x.view((), (), part.start * channels)
@@ -61,7 +61,7 @@ def _redo(
     constants = [Buffer.holding(values, np.int64) for values in ((*shapes, reads_only_padding), *tables)]
     bias = Buffer.holding(np.zeros(len(w))) if bias is None else bias
 
-    @plan.step(y.size // len(w), (), (y,), (y, x, sizes), seldom_reads=(w, bias))
+    @plan.job(y.size // len(w), (), (y,), (y, x, sizes), seldom_reads=(w, bias))
     def _(task: Task, y: Buffer, x: Buffer, sizes: Buffer) -> None:
         rows = task.part(len(y) * y.shape[2])
         task.call(routines.redo_outputs(rounds), y, x, w, bias, ZERO, sizes, *constants, rows.start, rows.stop)
@@ -86,7 +86,7 @@ def spoilers(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
     marks, geometry = Buffer.new((len(x),)), Buffer.holding(window, np.int64)
     sizes = _magnitudes(plan, x), _magnitudes(plan, dy)
 
-    @plan.step(sizes[1].size * prod(window.size) / 4, (), (marks,), (marks, *sizes))
+    @plan.job(sizes[1].size * prod(window.size) / 4, (), (marks,), (marks, *sizes))
     def _(task: Task, *buffers: Buffer) -> None:
         samples = task.part(len(buffers[0]))
         task.call(routines.find_spoilers(), *buffers, geometry, samples.start, samples.stop)
@@ -105,8 +105,8 @@ def emit_direct(
 def mend_weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer, marks: Buffer | None, dw: Buffer) -> Buffer:
     """Add the marked samples to dw. With no marks, mend the NaNs that came from multiplying by zero."""
 
-    # This step seldom has anything to do, but then it has much. So only a small one is left to a single thread.
-    @plan.step(dw.size * (dy.size // len(dw)) / 1000, (x, dy, marks), (dw,))
+    # This job seldom has anything to do, but then it has much. So only a small one is left to a single thread.
+    @plan.job(dw.size * (dy.size // len(dw)) / 1000, (x, dy, marks), (dw,))
     def _(task: Task) -> None:
         emit_direct(task, window, x, dy, marks, dw, marks is not None, task.part(dw.size // len(dw)))
 

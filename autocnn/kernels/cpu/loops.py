@@ -1,4 +1,4 @@
-"""A generated loop as steps of a plan: the order of its axes, its threads, and how its reductions are added up."""
+"""A generated loop as jobs of a plan: the order of its axes, its threads, and how its reductions are added up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from ..types import FLOAT32, Shape
 from .buffers import Buffer
 from .layout import assign, dense, emit_copy
 from .nests import BLOCK_ALONG_A_ROW, Space, emit
-from .plan import Plan, Step, Task
+from .plan import Plan, Job, Task
 from .routines.nest import Body, Target, identity
 
 _ROWS_AT_ONCE = 64  # a reduction over no more is done in one go
@@ -32,8 +32,8 @@ class Loop:
 def _readable(plan: Plan, x: Buffer, shape: Shape, order: Shape) -> Buffer:
     """A source that runs along another axis than the loop is transposed first, which is quicker than gathering."""
     x = x.view((1,) * (len(shape) - x.ndim) + x.shape, (0,) * (len(shape) - x.ndim) + x.strides)
-    steps = [abs(x.strides[axis]) if x.shape[axis] > 1 else 0 for axis in order if shape[axis] > 1]
-    return dense(plan, x, order) if x.dtype == FLOAT32 and steps and steps[-1] > 1 and 1 in steps else x
+    jobs = [abs(x.strides[axis]) if x.shape[axis] > 1 else 0 for axis in order if shape[axis] > 1]
+    return dense(plan, x, order) if x.dtype == FLOAT32 and jobs and jobs[-1] > 1 and 1 in jobs else x
 
 
 def new_loop(
@@ -48,7 +48,7 @@ def new_loop(
 
 
 def add_loops(plan: Plan, loops: Sequence[Loop]) -> None:
-    """Add loops that do not depend on one another. Those without samples, such as an optimiser's, share one step."""
+    """Add loops that do not depend on one another. Those without samples, such as an optimiser's, share one job."""
     together = []
     for loop in loops:
         shape, reduced = loop.shape, loop.space.reduced
@@ -73,7 +73,7 @@ def add_loops(plan: Plan, loops: Sequence[Loop]) -> None:
     if together:
         reads, writes = [x for loop in together for x in loop.sources], [x for loop in together for x in loop.targets]
 
-        @plan.step(sum(loop.work for loop in together), reads, writes)
+        @plan.job(sum(loop.work for loop in together), reads, writes)
         def _(task: Task) -> None:
             for loop in together:
                 emit(task, loop.body, loop.constants, loop.space, loop.shape, loop.sources + loop.targets)
@@ -84,7 +84,7 @@ def _has_samples(plan: Plan, loop: Loop) -> bool:
     shape = loop.shape
     if len(shape) < 2 or (loop.space.order[0] != 0 and shape[0] > 1):
         return False
-    latest = next((len(step.by_sample[0]) for step in reversed(plan.steps) if step.by_sample), shape[0])
+    latest = next((len(job.by_sample[0]) for job in reversed(plan.jobs) if job.by_sample), shape[0])
     return latest == shape[0] or prod(shape) >= 1 << 16
 
 
@@ -92,15 +92,15 @@ def _start(target: Target) -> Buffer:
     return Buffer.holding(identity(target.reducer, target.dtype), target.dtype)
 
 
-def _add(plan: Plan, loop: Loop, by_sample: bool, partials: dict[int, Buffer] | None = None) -> Step:
+def _add(plan: Plan, loop: Loop, by_sample: bool, partials: dict[int, Buffer] | None = None) -> Job:
     """`partials` stand in for some of the buffers, by position. They have a part for each task."""
     buffers, partials = loop.sources + loop.targets, partials or {}
     sliced = [n for n, x in enumerate(buffers) if by_sample and len(x) == loop.shape[0] and n not in partials]
     reads = [x for n, x in enumerate(loop.sources) if n not in sliced]
     writes = [partials.get(n, x) for n, x in enumerate(loop.targets, len(loop.sources))]
 
-    @plan.step(loop.work, reads, writes, [buffers[n] for n in sliced])
-    def step(task: Task, *samples: Buffer) -> None:
+    @plan.job(loop.work, reads, writes, [buffers[n] for n in sliced])
+    def job(task: Task, *samples: Buffer) -> None:
         given = dict(enumerate(buffers)) | dict(zip(sliced, samples))
         for position, partial in partials.items():
             given[position] = partial[task.index]
@@ -110,11 +110,11 @@ def _add(plan: Plan, loop: Loop, by_sample: bool, partials: dict[int, Buffer] | 
         shape = (len(samples[0]), *loop.shape[1:]) if samples else loop.shape
         emit(task, loop.body, loop.constants, loop.space, shape, list(given.values()))
 
-    return step
+    return job
 
 
 def _add_with_partials(plan: Plan, loop: Loop) -> None:
-    """Each task reduces its share into memory of its own, and a second step joins those in a fixed order."""
+    """Each task reduces its share into memory of its own, and a second job joins those in a fixed order."""
     widened, partials, joins, results = list(loop.body.targets), {}, [], []
     for number, (target, result) in enumerate(zip(loop.body.targets, loop.targets)):
         if target.reducer:
@@ -128,12 +128,12 @@ def _add_with_partials(plan: Plan, loop: Loop) -> None:
             results.append(result)
     by_sample = _has_samples(plan, loop) and len(results[0]) == 1
     space = loop.space._replace(accumulates=True, shares_reduced=True)
-    step = _add(plan, replace(loop, body=loop.body._replace(targets=tuple(widened)), space=space), by_sample, partials)
+    job = _add(plan, replace(loop, body=loop.body._replace(targets=tuple(widened)), space=space), by_sample, partials)
     body = Body(tuple(partial.dtype for partial in partials.values()), (), (), tuple(joins))
     size = results[0].size
 
-    @plan.step(size * plan.threads / 4, list(partials.values()), results)
+    @plan.job(size * plan.threads / 4, list(partials.values()), results)
     def _(task: Task) -> None:
-        rows = [x.view((step.tasks, size), (x.strides[0], 1)) for x in partials.values()]
+        rows = [x.view((job.tasks, size), (x.strides[0], 1)) for x in partials.values()]
         flat = [x.view((size,), (1,)) for x in results]
-        emit(task, body, b"", Space((0, 1), (0,)), (step.tasks, size), rows + flat)
+        emit(task, body, b"", Space((0, 1), (0,)), (job.tasks, size), rows + flat)

@@ -29,7 +29,7 @@ def class_targets(
     targets = Buffer.new((len(labels), classes))
     weight = Buffer.holding(np.ones(classes)) if weight is None else dense(plan, weight)
 
-    @plan.step(1, (labels, weight, smoothing), (targets,))
+    @plan.job(1, (labels, weight, smoothing), (targets,))
     def _(task: Task) -> None:
         arguments = labels, labels.strides[0], weight, ignored, smoothing, mean, FAILURE
         task.call(routines.class_targets(), targets, *targets.shape, *arguments)

@@ -46,7 +46,7 @@ def _assemble(plan: Plan, y: Buffer, pieces: list[tuple[Buffer, Buffer]]) -> Buf
     )
     sliced = buffers if spans_samples and samples_first(y) else ()
 
-    @plan.step(y.size / 6, () if sliced else buffers[1::2], (y,), sliced)
+    @plan.job(y.size / 6, () if sliced else buffers[1::2], (y,), sliced)
     def _(task: Task, *samples: Buffer) -> None:
         given = samples or buffers
         for place, source in zip(given[::2], given[1::2]):
@@ -103,7 +103,7 @@ def _pick(plan: Plan, adds: bool, axis: int, size: int, x: Buffer, positions: Bu
 
     by_sample = (y, x) if axis != 0 and order[0] == 0 else ()
 
-    @plan.step((x.size + y.size) / min(width, 8), (positions, None if by_sample else x), (y,), by_sample)
+    @plan.job((x.size + y.size) / min(width, 8), (positions, None if by_sample else x), (y,), by_sample)
     def _(task: Task, y: Buffer = y, x: Buffer = x) -> None:
         blocks, columns = slice(0, y.size // (size * width)), slice(0, width)
         if blocks.stop >= task.share[1]:

@@ -20,9 +20,9 @@ class Partials:
         return self.others[number - 1].view(self.total.shape, self.total.strides) if number else self.total
 
     def add_up(self, plan: Plan, used: Callable[[], int]) -> None:
-        """`used` gives the number of parts. For one part to a task, that is known only once the steps are scheduled."""
+        """`used` gives the number of parts. For one part to a task, that is known only once the jobs are scheduled."""
 
-        @plan.step(self.others.size / 4, (), (self.total,))
+        @plan.job(self.others.size / 4, (), (self.total,))
         def _(task: Task) -> None:
             part, others = task.part(self.total.size, 4 * LANES), used() - 1
             if others and length(part):

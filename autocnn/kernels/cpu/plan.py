@@ -1,4 +1,4 @@
-"""A plan: what one or more kernels have to do, as a list of steps. schedule.py then gives the steps to threads."""
+"""A plan: what one or more kernels have to do, as a list of jobs. schedule.py then gives the jobs to threads."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from ... import system
 from ..geometry import ceil_div
 from .buffers import Buffer, Memory
 
-# The bytes that one step may expect to keep in a core's second-level cache. Half of it is left for all else.
+# The bytes that one job may expect to keep in a core's second-level cache. Half of it is left for all else.
 CACHE = min(max((system.second_level_cache() or 1 << 20) // 2, 256 << 10), 1 << 20)
 
 Call = tuple[int, tuple[Any, ...]]  # a routine's address, and its arguments
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class Job:
     body: Callable[..., None]
     work: float  # an estimate, in cycles
     reads: set[Memory]
@@ -26,20 +26,20 @@ class Step:
     by_sample: Sequence[Buffer]
     least_samples: int
     weights: int  # the bytes that it reads or writes again for every few samples
-    tasks: int = 1  # how many tasks share it; known once the step is scheduled
+    tasks: int = 1  # how many tasks share it; known once the job is scheduled
 
     @property
     def memories(self) -> set[Memory]:
         return self.reads | self.writes
 
-    def conflicts(self, other: Step) -> set[Memory]:
-        """The memories that one of the two steps writes and the other uses."""
+    def conflicts(self, other: Job) -> set[Memory]:
+        """The memories that one of the two jobs writes and the other uses."""
         return (self.writes & other.memories) | (other.writes & self.reads)
 
 
 @dataclass(slots=True)
 class Task:
-    """What a step's body is given: one thread's turn at the step."""
+    """What a job's body is given: one thread's turn at the job."""
 
     index: int
     share: tuple[int, int]  # this is part number share[0] of share[1]
@@ -86,11 +86,11 @@ def blocks(part: slice, most: int, unit: int = 1) -> list[slice]:
 @dataclass(slots=True)
 class Plan:
     threads: int
-    steps: list[Step] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
     made: dict[Any, Buffer] = field(default_factory=dict)  # copies in other layouts, for later kernels to share
     fixed: set[Memory] = field(default_factory=set)  # inputs that seldom change, such as the weights in inference
 
-    def step(
+    def job(
         self,
         work: float,
         reads: Sequence[Buffer | None],
@@ -98,40 +98,40 @@ class Plan:
         by_sample: Sequence[Buffer] = (),
         least_samples: int = 1,
         seldom_reads: Sequence[Buffer | None] = (),
-    ) -> Callable[[Callable[..., None]], Step]:
+    ) -> Callable[[Callable[..., None]], Job]:
         """Decorate `body(task, *by_sample)`, which gets some samples of those buffers and emits calls.
 
-        `work` is an estimate in cycles. `reads` need not repeat the buffers of `by_sample`. What the step
+        `work` is an estimate in cycles. `reads` need not repeat the buffers of `by_sample`. What the job
         `seldom_reads` needs no room in the cache.
         """
 
-        def add(body: Callable[..., None]) -> Step:
+        def add(body: Callable[..., None]) -> Job:
             whole, sliced, written = _memories(reads), _memories(by_sample), _memories(writes)
             weights = sum(memory.size for memory in (whole | written) - sliced)
             whole |= _memories(seldom_reads)
-            step = Step(body, work, whole | sliced, written, by_sample, least_samples, weights)
+            job = Job(body, work, whole | sliced, written, by_sample, least_samples, weights)
             if whole & sliced:  # one memory is needed both whole and by samples, as in x @ x.T
-                step.by_sample, step.body = (), lambda task: body(task, *by_sample)
-            self.steps.append(step)
-            return step
+                job.by_sample, job.body = (), lambda task: body(task, *by_sample)
+            self.jobs.append(job)
+            return job
 
         return add
 
     def take_preparation(self, outputs: set[Memory]) -> tuple[Plan, list[Memory]]:
-        """Move the steps that depend on `fixed` inputs alone into a plan of their own; also gives what that makes."""
-        constants = {memory for step in self.steps for memory in step.reads if memory.constant is not None}
-        written = {memory for step in self.steps for memory in step.writes}
+        """Move the jobs that depend on `fixed` inputs alone into a plan of their own; also gives what that makes."""
+        constants = {memory for job in self.jobs for memory in job.reads if memory.constant is not None}
+        written = {memory for job in self.jobs for memory in job.writes}
         steady = (self.fixed | constants | written) - outputs
-        while True:  # a memory varies if it is written by a step that uses one that varies
-            late = [step for step in self.steps if not step.memories <= steady]
-            varying = {memory for step in late for memory in step.writes} & steady
+        while True:  # a memory varies if it is written by a job that uses one that varies
+            late = [job for job in self.jobs if not job.memories <= steady]
+            varying = {memory for job in late for memory in job.writes} & steady
             if not varying:
                 break
             steady -= varying
-        early = [step for step in self.steps if step.memories <= steady]
-        self.steps = late
-        needed = {memory for step in late for memory in step.reads}
-        made = dict.fromkeys(memory for step in early for memory in step.writes if memory in needed)
+        early = [job for job in self.jobs if job.memories <= steady]
+        self.jobs = late
+        needed = {memory for job in late for memory in job.reads}
+        made = dict.fromkeys(memory for job in early for memory in job.writes if memory in needed)
         return Plan(self.threads, early), list(made)
 
 

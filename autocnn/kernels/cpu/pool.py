@@ -28,7 +28,7 @@ def max_pool(plan: Plan, window: Window, x: Buffer) -> tuple[Buffer, Buffer]:
     variant, x, geometry = _variant(window, x.shape[1]), channels_last(plan, x), Buffer.holding(window, np.int64)
     y, winners = (Buffer.new(x.shape[:2] + window.output, CHANNELS_LAST, dtype) for dtype in (x.dtype, np.uint8))
 
-    @plan.step(y.size * prod(window.size) / 5, (), (y, winners), (x, y, winners))
+    @plan.job(y.size * prod(window.size) / 5, (), (y, winners), (x, y, winners))
     def _(task: Task, x: Buffer, y: Buffer, winners: Buffer) -> None:
         rows = task.part(len(x) * window.output[0])
         task.call(pooling.max_pool(*variant), x, y, winners, geometry, x.shape[1], rows.start, rows.stop)
@@ -46,7 +46,7 @@ def max_pool_scatter(plan: Plan, window: Window, dy: Buffer, winners: Buffer) ->
     if not window.tiles_input:
         assign(plan, dx, ZERO)
 
-    @plan.step(dy.size * prod(window.size) / 5, (), (dx,), (dx, dy, winners))
+    @plan.job(dy.size * prod(window.size) / 5, (), (dx,), (dx, dy, winners))
     def _(task: Task, dx: Buffer, dy: Buffer, winners: Buffer) -> None:
         rows = task.part(len(dx) * window.output[0], window.output[0] if overlapping else 1)
         routine = pooling.max_pool_scatter(*variant, overlapping)

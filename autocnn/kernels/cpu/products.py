@@ -1,6 +1,5 @@
 """Tensor contractions on the micro-kernel, and the matrix products that are the plainest of them."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import product as each_index
 from math import prod
@@ -12,7 +11,7 @@ from ..types import Shape
 from .buffers import Buffer
 from .layout import assign, dense
 from .partials import Partials
-from .plan import CACHE, Plan, Step, Task, blocks
+from .plan import CACHE, Plan, Task, blocks
 from .registry import implements
 from .routines import product
 from .routines.vectors import LANES, REGISTERS
@@ -109,32 +108,28 @@ def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
     return [tiles for tiles in [(rows.start, height - rest, full), (rows.stop - rest, rest, small)] if tiles[1]]
 
 
-def summed_over_tasks(plan: Plan, total: Buffer) -> tuple[Callable[[Task], Buffer], Callable[[Step], None]]:
-    """Each task's own accumulator like `total`, and what adds them up in order once their step is planned."""
-    partials = Partials(total, plan.threads)
-    return lambda task: partials[task.index], lambda step: partials.add_up(plan, lambda: step.tasks)
-
-
 def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | None = None) -> None:
     """c = a @ b + bias, of two matrices."""
     (rows, depth), columns = a.shape, b.shape[1]
     work = cycles(rows, depth, columns) + b.size / 8
     if a.strides[1] > a.strides[0] and c.size <= CACHE // 16 and bias is None and depth >= 8:
         b = dense(plan, b)  # the depth is a batch, as in a weight's gradient
-        partial, finish = summed_over_tasks(plan, c)
+        partials = Partials(c, plan.threads)
 
-        @plan.step(work, (), (c,), (a.transpose((1, 0)), b), least_samples=8)
-        def step(task: Task, a: Buffer, b: Buffer) -> None:
-            contract(task, a.transpose((1, 0))[None], b[None], partial(task)[None], add=not task.first, share="depth")
+        @plan.job(work, (), (c,), (a.transpose((1, 0)), b), least_samples=8)
+        def job(task: Task, a: Buffer, b: Buffer) -> None:
+            contract(
+                task, a.transpose((1, 0))[None], b[None], partials[task.index][None], add=not task.first, share="depth"
+            )
 
-        finish(step)
+        partials.add_up(plan, lambda: job.tasks)
         return
     if rows <= 2 and b.memory in plan.fixed and columns <= 2 * LANES:  # so few sums would each wait for the last
         b = dense(plan, b, (1, 0), False)
     if rows <= 2 and b.strides[0] == a.strides[1] == 1:
         starts = Buffer.holding(np.zeros(columns)) if bias is None else bias
 
-        @plan.step(work, (a, b, starts), (c,))
+        @plan.job(work, (a, b, starts), (c,))
         def _(task: Task) -> None:
             part = task.part(columns)
             for row in range(rows):
@@ -158,7 +153,7 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
     rows_are_samples = a.strides[0] > a.strides[1]
     by_sample = (a, c) if rows_are_samples and (b.size <= CACHE // 16 or rows >= columns) else ()
 
-    @plan.step(
+    @plan.job(
         work, (b, bias, None if by_sample else a), (c,), by_sample, least_samples=8 if b.size < CACHE // 8 else 96
     )
     def _(task: Task, a: Buffer = a, c: Buffer = c) -> None:
@@ -188,7 +183,7 @@ def matmul(plan: Plan, transpose_a: bool, transpose_b: bool, a: Buffer, b: Buffe
     a, b = a.broadcast_to(stack + a.shape[-2:]), b.broadcast_to(stack + b.shape[-2:])
     c = Buffer.new((*stack, a.shape[-2], b.shape[-1]))
 
-    @plan.step(prod(stack) * cycles(a.shape[-2], a.shape[-1], b.shape[-1]), (), (c,), (c, a, b))
+    @plan.job(prod(stack) * cycles(a.shape[-2], a.shape[-1], b.shape[-1]), (), (c,), (c, a, b))
     def _(task: Task, c: Buffer, a: Buffer, b: Buffer) -> None:
         for outer in each_index(*map(range, c.shape[:-3])):
             contract(task, a[outer], b[outer], c[outer])

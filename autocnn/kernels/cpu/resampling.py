@@ -22,7 +22,7 @@ def resample(plan: Plan, axis: int, taps: Taps, x: Buffer) -> Buffer:
     sources, weights = Buffer.holding(taps.sources, np.int64), Buffer.holding(taps.weights)
     sizes = taps.sources.shape[1], taps.inputs, taps.outputs, columns
 
-    @plan.step(y.size * taps.sources.shape[1] / 5, (x,), (y,))
+    @plan.job(y.size * taps.sources.shape[1] / 5, (x,), (y,))
     def _(task: Task) -> None:
         rows = task.part(y.size // columns)
         task.call(resampling.resample(), y, x, sources, weights, *sizes, rows.start, rows.stop)

@@ -67,7 +67,7 @@ class Stacking:
         if sum(target[to].size for to, _ in places) < target.size:
             assign(plan, target, ZERO, not kernel)
 
-        @plan.step(target.size / 4, (source,) * kernel, (target,), () if kernel else (target, source))
+        @plan.job(target.size / 4, (source,) * kernel, (target,), () if kernel else (target, source))
         def _(task: Task, target: Buffer = target, source: Buffer = source) -> None:
             for to, at in places:
                 if target[to].size:

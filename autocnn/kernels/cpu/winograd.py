@@ -162,7 +162,7 @@ def _transformed_kernels(plan: Plan, w: Buffer, panels: list[slice]) -> list[Buf
     outputs, inputs = w.shape[:2]
     kernels = [_new_points(inputs, panel.stop - panel.start) for panel in panels]
 
-    @plan.step(_TRANSFORM * inputs * outputs / LANES, (w,), kernels)
+    @plan.job(_TRANSFORM * inputs * outputs / LANES, (w,), kernels)
     def _(task: Task) -> None:
         part = task.part(inputs)
         for panel, points in zip(panels, kernels):
@@ -212,7 +212,7 @@ def _convolve(
 
     reads, by_sample = (*(kernels or [w]), bias, x if by_panels else None), () if by_panels else (x, y)
 
-    @plan.step(_cycles(total, outputs, inputs), reads, (y,), by_sample, -(-at_once // per_sample))
+    @plan.job(_cycles(total, outputs, inputs), reads, (y,), by_sample, -(-at_once // per_sample))
     def _(task: Task, x: Buffer = x, y: Buffer = y) -> None:
         own_tiles, own_panels = task.part(len(x) * per_sample, per_sample if back == SPREAD else 1), range(len(panels))
         if by_panels:
@@ -266,8 +266,8 @@ def _weight_grad_in_sweep(plan: Plan, window: Window, maps: list[Buffer], dw: Bu
     partials, sums = Partials(dw, plan.threads), [_new_points(inputs, outputs) for _ in range(plan.threads)]
     least_samples = ceil_div(max(_tiles_at_once(inputs, outputs), 32), per_sample)
 
-    @plan.step(_cycles(len(maps[0]) * per_sample, outputs, inputs), (), (dw, sums[0]), maps, least_samples)
-    def step(task: Task, x: Buffer, dy: Buffer, marks: Buffer) -> None:
+    @plan.job(_cycles(len(maps[0]) * per_sample, outputs, inputs), (), (dw, sums[0]), maps, least_samples)
+    def job(task: Task, x: Buffer, dy: Buffer, marks: Buffer) -> None:
         own, partial = task.part(len(x)), partials[task.index]
         locality.emit_direct(
             task, window, x[own], dy[own], marks[own], partial, not task.first, slice(0, dw.size // outputs)
@@ -276,7 +276,7 @@ def _weight_grad_in_sweep(plan: Plan, window: Window, maps: list[Buffer], dw: Bu
         if task.last:
             _collect_kernels(task, partial, sums[task.index], True)
 
-    partials.add_up(plan, lambda: step.tasks)
+    partials.add_up(plan, lambda: job.tasks)
 
 
 def _weight_grad_in_blocks(plan: Plan, window: Window, maps: list[Buffer], dw: Buffer, split: Shape) -> None:
@@ -288,7 +288,7 @@ def _weight_grad_in_blocks(plan: Plan, window: Window, maps: list[Buffer], dw: B
     )
     partials = Partials(dw, len(shares))
 
-    @plan.step(_cycles(tiles, outputs, inputs), maps, (dw,))
+    @plan.job(_cycles(tiles, outputs, inputs), maps, (dw,))
     def _(task: Task) -> None:
         for (number, share), i, o in pieces[task.part(len(pieces))]:
             sums = _points(task, "sums", (round_up(down, LANES), across), length(i), length(o))

@@ -24,7 +24,7 @@ from .vectors import I64, address_of, helper, instruction, stack
 
 STAGES, FIRST_STAGE, ARRAYS = range(3)  # a program's header
 ABSOLUTE, FAILURE, WORKSPACE = range(3)  # bases; those of the other arrays follow
-MOST_ARRAYS = 4096
+MOST_ARRAYS = 16384
 BOX = 32  # int64s: two mailboxes never share a cache line. The first box describes the pool.
 BUSY, WORKERS = range(2)
 STATE, TASK, BASES, LOCK, ACQUIRE, RELEASE, YIELD = range(7)
