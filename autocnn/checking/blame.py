@@ -8,6 +8,7 @@ import numpy as np
 
 from ..kernels import reference
 from ..kernels.types import Array
+from ..tracing import Call
 from ..tracing.source import quoted
 from .anomaly import first_bad
 from .causes import explain, explain_shape
@@ -17,7 +18,6 @@ from .report import Failure
 from .source import raising_line
 from .subject import Alone, Run, Whole
 from .symptoms import describe
-from .tape import Call
 
 _IF_CONSTANT = "if this input needs no gradient, as a target does not, pass it as ac.tensor(values)."
 
@@ -33,7 +33,7 @@ class Inquiry:
         for call in self.run.calls:
             for position, needed in enumerate(call.needs):
                 if needed and call.arrays[position].size and call.output.size:
-                    yield Alone(call, position, self.whole.sandbox)
+                    yield Alone(call, position, self.run.tape)
 
     def guilty(self, as_it_ran: bool = False) -> list[tuple[Call, Failure]]:
         """Try every op with a random dy or, `as_it_ran`, with the dy that it got and the gradient that it gave."""
@@ -143,7 +143,7 @@ class Inquiry:
         found = []
         for call in filter(lambda call: not call.op.is_built_in, self.run.calls):
             copies = [array.copy() for array in call.arrays]
-            Alone(call, 0, self.whole.sandbox).rewind()
+            Alone(call, 0, self.run.tape).rewind()
             call.op.forward(reference, *copies)
             for position, (copy, array) in enumerate(zip(copies, call.arrays)):
                 if copy.tobytes() != array.tobytes():

@@ -79,11 +79,11 @@ def explain_shape(alone: Alone, dy: Array, error: Exception, rng: np.random.Gene
 
 def _unrepeatable(e: Evidence) -> Cause | None:
     backward = e.alone.pullback(e.arrays)
-    first, drawn = backward(e.dy), e.alone.sandbox.random_state()
+    first, rewind = backward(e.dy), e.alone.tape.sandbox.rewinder()
     second = backward(e.dy)
     if length(first - second) <= 1e-6 * length(first):
         return None
-    e.alone.sandbox.set_random_state(drawn)
+    rewind()
     if np.array_equal(backward(e.dy), second):
         return "random", "its backward draws new random numbers; it must reuse those that the forward drew."
     return (
@@ -164,7 +164,7 @@ def _first_row(e: Evidence) -> Array:
 def _wrong_order(e: Evidence) -> Cause | None:
     for other, x in enumerate(e.arrays):
         if other != e.position and x.shape == e.x.shape and e.alone.call.needs[other]:
-            alone = Alone(e.alone.call, other, e.alone.sandbox)
+            alone = Alone(e.alone.call, other, e.alone.tape)
             backward, theirs = alone.pullback(e.arrays), alone.slopes(e.arrays, e.dy, e.claimed)
             if e.mends(backward) and theirs.compare(theirs.direction(e.rng)).kind == "agrees":
                 pair = sorted((e.position, other))

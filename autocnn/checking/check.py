@@ -9,6 +9,8 @@ import numpy as np
 from ..autograd import Tensor, grad, reverse_order
 from ..kernels.types import Array
 from ..nn import Module
+from ..ops.shape import Detach
+from ..tracing import Call
 from ..tracing.source import quoted, user_line
 from .blame import Inquiry
 from .differences import TOLERANCE, Mismatch, Slopes, jittered, length, random_signs
@@ -17,11 +19,14 @@ from .report import Checked, Failure, GradcheckError, Report
 from .sandbox import Sandbox
 from .source import outermost
 from .subject import Run, Whole, outputs_of
-from .tape import Call, Tape, as_tuple, widened
+from .tape import Tape, as_tuple, widened
 
 # Every entry gets a difference of its own while there are at most this many, and this many values to compute for them.
 CHEAP_ENTRIES, CHEAP_WORK = 128, 1_000_000
-_EXITS = {"numpy": ".numpy()", "item": ".item() or float()", "tensor": "ac.tensor(t), which makes a new leaf"}
+_CUT = (
+    "the gradient is cut off: values leave the graph here, as with .numpy(), .item() or ac.tensor(t), and the result "
+    "depends on them. Keep them as Tensors, or wrap the NumPy code in ac.custom_op."
+)
 
 
 def gradcheck(fn: Callable[..., Any], inputs: Any = (), order: int = 1, raise_exception: bool = True) -> Report:
@@ -154,7 +159,7 @@ class _Check:
             f"Checked only roughly, since rounding hides its slope: {call.op.name} at {quoted(call.location)}"
             for call in self.inquiry.unclear
         )
-        held = dict.fromkeys(call.location for call in run.tape.calls if call.held and call.op.name == "Detach")
+        held = dict.fromkeys(c.location for c in run.tape.calls if c in run.tape.held and isinstance(c.op, Detach))
         self.report.notes += [f"Held fixed, as detach() asks, at {quoted(line)}" for line in held if _says_so(line)]
 
     def _require_repeatable(self) -> None:
@@ -207,13 +212,9 @@ class _Check:
         for place in run.tape.exits:
             with suppress(Exception):
                 if length(self.whole.rerun(run, run.arrays, place)[0] - run.y) > 1e-12 * length(run.y):
-                    cause = (
-                        f"the gradient is cut off: values leave the graph through {_EXITS[place.how]} and the result "
-                        "depends on them. Keep them as Tensors, or wrap the NumPy code in ac.custom_op."
-                    )
-                    failures.append(Failure(place.inside or place.how, position, place.location, cause, "cut"))
-        if not failures and run.tape.hook:
-            failures = [Failure("hook", position, run.tape.hook, "a hook changes the gradient on its way.", "hook")]
+                    failures.append(Failure(place.inside or "numpy", position, place.location, _CUT, "cut"))
+        if not failures and (hook := run.tape.changing_hook):
+            failures = [Failure("hook", position, hook, "a hook changes the gradient on its way.", "hook")]
         if not failures and not self.inquiry.unclear and self._beyond_doubt(position, mismatch):
             failures = [Failure("function", position, user_line())]
         for failure in failures:

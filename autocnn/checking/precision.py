@@ -5,41 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Node, Op, Tensor, state
+from ..autograd import no_grad, observe, wrap
+from ..autograd.backward import input_gradients
 from ..kernels import reference
 from ..kernels.types import Array
-from ..tracing.source import user_line
+from ..tracing import Call, Recorder
 from .differences import Mismatch, length, random_signs
 from .report import Failure
-from .sandbox import Keeper
 from .subject import Alone, Whole
-from .tape import Call, as_tuple, run_in_float64
+from .tape import as_tuple, run_in_float64
 
 KERNEL_TOLERANCE = 1e-4  # of the largest entry; Winograd's rounding stays below a tenth of it
-
-
-class _Comparer(Keeper):
-    def __init__(self, whole: Whole, rng: np.random.Generator) -> None:
-        super().__init__(whole.sandbox)
-        self.rng = rng
-        self.calls: dict[Node, Call] = {}
-        self.failures: list[Failure] = []
-        self.compared = 0
-
-    def applied(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        arrays, results = [t._array for t in inputs], [t._array for t in outputs]
-        call = Call(op, arrays, [t._requires_grad for t in inputs], results[0], user_line(), state.scope, None)
-        if outputs[0]._node:
-            self.calls[outputs[0]._node] = call
-        if not op.is_built_in or op.is_random or not any(array.dtype == np.float32 for array in arrays):
-            return
-        self.compared += 1
-        if mismatch := _against_definition(op, arrays, results, self.rng):
-            node = state.reversing
-            owner = self.calls.get(node, call) if node else call
-            cause = f"the tuned float32 kernel of {op.name} disagrees with the reference kernel on the same inputs."
-            problem = "has a wrong float32 gradient" if node else "has a wrong float32 result"
-            self.failures.append(Failure.of(owner, None, problem, cause=cause, kind="float32").showing(mismatch))
 
 
 def _worst(got: Array, wanted: Array) -> Mismatch:
@@ -58,7 +34,8 @@ def _shaken(arrays: Sequence[Array], amount: float, rng: np.random.Generator) ->
     ]
 
 
-def _against_definition(op: Op, arrays: list[Array], results: list[Array], rng: np.random.Generator) -> Mismatch | None:
+def _against_definition(call: Call, rng: np.random.Generator) -> Mismatch | None:
+    op, arrays, results = call.op, call.arrays, call.results
     for number, (got, plain) in enumerate(zip(results, map(np.asarray, as_tuple(op.forward(reference, *arrays))))):
         if not got.size or np.array_equal(got, plain):
             continue
@@ -77,12 +54,43 @@ def _against_definition(op: Op, arrays: list[Array], results: list[Array], rng: 
     return None
 
 
+def _against_unwatched(call: Call, rng: np.random.Generator) -> Mismatch | None:
+    """When no tool watches, as in training, an op may compute all its gradients in one fused program."""
+    if call.node is None or call.dy is None:
+        return None
+    needs = [dx is not None for dx in call.grads]
+    with observe(None), no_grad():
+        fused = input_gradients(call.node, needs, wrap(call.dy))
+        for position, (got, wanted) in enumerate(zip(fused, call.grads)):
+            if got is None or wanted is None or np.array_equal(got._array, wanted):
+                continue
+            shaken: Any = input_gradients(call.node, needs, wrap(*_shaken([call.dy], KERNEL_TOLERANCE, rng)))[position]
+            allowed = KERNEL_TOLERANCE * _peak(wanted) + 4 * _peak(shaken._array - got._array)
+            mismatch = _worst(got._array, wanted)
+            if abs(mismatch.claimed - mismatch.measured) > allowed or np.isnan(mismatch.claimed):
+                return mismatch
+    return None
+
+
 def compare_kernels(whole: Whole, rng: np.random.Generator) -> tuple[int, list[Failure]]:
     """Run the function as it trains; return how many ops were compared, and those that differ."""
-    comparer = _Comparer(whole, rng)
-    with whole.running([leaf._array for leaf in whole.leaves], comparer) as outputs:
+    recorder, failures = Recorder(), []
+    with whole.running([leaf._array for leaf in whole.leaves], recorder) as outputs:
         whole.gradients(outputs, random_signs(rng, (sum(t.size for t in outputs),)))
-    return comparer.compared, comparer.failures
+        calls = [call for call in recorder.calls if call.op.is_built_in and not call.op.is_random]
+        calls = [call for call in calls if any(array.dtype == np.float32 for array in call.arrays)]
+        for call in calls:
+            owner = recorder.by_node.get(call.reversing, call) if call.reversing else call
+            problem = "has a wrong float32 gradient"
+            if mismatch := _against_definition(call, rng):
+                cause = f"the tuned float32 kernel of {call.op.name} disagrees with the reference kernel."
+                problem = problem if call.reversing else "has a wrong float32 result"
+            elif mismatch := _against_unwatched(call, rng):
+                cause = "the fused backward that training runs disagrees with the same gradients computed one by one."
+            else:
+                continue
+            failures.append(Failure.of(owner, None, problem, cause=cause, kind="float32").showing(mismatch))
+    return len(calls), failures
 
 
 def compare_users_op(alone: Alone, rng: np.random.Generator) -> Failure | None:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from textwrap import fill
 from typing import Any, Literal
 
+from ..tracing import Call
 from ..tracing.source import quoted
 from .differences import Mismatch
 from .source import input_name, layer_name
-from .tape import Call
 
 
 @dataclass

@@ -2,15 +2,17 @@
 
 import gc
 import random
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..autograd import Observer, Op, Tensor
-from ..autograd.random import generator
+from ..autograd.random import rewinder
 from ..kernels.types import Array
 from ..ops.custom import Custom
 
@@ -18,28 +20,30 @@ _SEARCH_LIMIT = 5000
 _LIBRARIES = "autocnn.", "numpy", "builtins", "_pytest"
 
 
-class Sandbox:
-    """Remembers the random generators within reach of `function`, and whatever else it is told to keep."""
+class Sandbox(Observer):
+    """Keeps whatever the observed code is about to change, and the random generators that `function` can reach."""
 
     def __init__(self, function: Any) -> None:
-        self._generators = [generator(), np.random, random, *_generators_near(function)]
-        self._start = self.random_state()
-        self._undo: dict[int, Callable[[], None]] = {}
+        self._generators = list(_generators_near(function))
+        self._rewind_to_start = self.rewinder()
+        self._undo: dict[int, Callable[[], None]] = {}  # by the id of an array or a dictionary
+        # Tensors are held weakly, because a view that stays alive forbids a change in place.
+        self._tensors: dict[int, tuple[weakref.ref[Tensor], Any]] = {}
 
-    def random_state(self) -> list[Any]:
-        return [_accessors(source)[0]() for source in self._generators]
+    def rewinder(self) -> Callable[[], None]:
+        """A function that sets all random generators back to their present states."""
+        rewinders = [rewinder(), *map(_rewinder_of, self._generators)]
 
-    def set_random_state(self, states: list[Any]) -> None:
-        for source, value in zip(self._generators, states):
-            _accessors(source)[1](value)
+        def rewind() -> None:
+            for rewind_one in rewinders:
+                rewind_one()
 
-    def keep_tensor(self, t: Tensor) -> None:
-        before = t._array, t._grad, t._node, t._requires_grad
+        return rewind
 
-        def undo() -> None:
-            t._array, t._grad, t._node, t._requires_grad = before
-
-        self._undo.setdefault(id(t), undo)
+    def changing(self, tensors: Sequence[Tensor]) -> None:
+        for t in tensors:
+            if id(t) not in self._tensors or self._tensors[id(t)][0]() is not t:  # a dead tensor's id may be reused
+                self._tensors[id(t)] = weakref.ref(t), (t._array, t._grad, t._node, t._requires_grad)
 
     def keep_array(self, array: Array) -> None:
         if id(array) not in self._undo and array.flags.writeable:
@@ -64,14 +68,11 @@ class Sandbox:
     def restore(self) -> None:
         while self._undo:
             self._undo.popitem()[1]()
-        self.set_random_state(self._start)
-
-
-class Keeper(Observer):
-    """Tells a sandbox of everything that a running function is about to change."""
-
-    def __init__(self, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
+        while self._tensors:
+            reference, before = self._tensors.popitem()[1]
+            if (t := reference()) is not None:
+                t._array, t._grad, t._node, t._requires_grad = before
+        self._rewind_to_start()
 
     def keep_state_of(self, op: Op) -> None:
         """A user's layer keeps its statistics in a dictionary that it is given, or in its own attributes."""
@@ -83,33 +84,32 @@ class Keeper(Observer):
             holders += [value for value in op.arguments.values() if isinstance(value, dict)]
         for holder in holders:
             if isinstance(mapping := holder if isinstance(holder, dict) else getattr(holder, "__dict__", None), dict):
-                self.sandbox.keep_dict(mapping)
+                self.keep_dict(mapping)
 
     def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
         self.keep_state_of(op)
 
     def imported(self, data: Any, tensor: Tensor) -> None:
         if isinstance(data, np.ndarray) and data.ndim == 1:  # F.batch_norm writes to statistics given as arrays
-            self.sandbox.keep_array(data)
-
-    def changing(self, tensors: Sequence[Tensor]) -> None:
-        for t in tensors:
-            self.sandbox.keep_tensor(t)
+            self.keep_array(data)
 
     def call_module(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.sandbox.keep_dict(vars(module))
+        self.keep_dict(vars(module))
 
 
-def _accessors(source: Any) -> tuple[Callable[[], Any], Callable[[Any], None]]:
+def _rewinder_of(source: Any) -> Callable[[], None]:
     if isinstance(source, np.random.Generator):
-        return lambda: source.bit_generator.state, lambda value: setattr(source.bit_generator, "state", value)
-    if hasattr(source, "getstate"):
-        return source.getstate, source.setstate
-    return lambda: source.get_state(legacy=False), source.set_state
+        return partial(setattr, source.bit_generator, "state", source.bit_generator.state)
+    if isinstance(source, random.Random):
+        return partial(source.setstate, source.getstate())
+    return partial(source.set_state, source.get_state(legacy=False))
 
 
 def _generators_near(root: Any) -> Iterator[Any]:
-    """The generators in a function's closure, the globals that it names and the attributes of all those."""
+    """The generators in a function's closure, the globals that it names and the attributes of all those.
+
+    A generator cannot announce a draw, so it must be searched for. If one is missed, the check stops with an error.
+    """
     queue, seen = deque([root]), {id(root): root}
     while queue:
         item = queue.popleft()

@@ -1,7 +1,9 @@
 """In which line, layer and input something happened."""
 
 import inspect
+import linecache
 import traceback
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,20 @@ def raising_line(error: Exception) -> str | None:
     """The innermost line outside autocnn and NumPy that an exception passed through."""
     lines = [f"{frame.f_code.co_filename}:{number}" for frame, number in traceback.walk_tb(error.__traceback__)]
     return next((line for line in reversed(lines) if not line.startswith((*OWN_FILES, *np.__path__))), None)
+
+
+def definition(function: Any) -> str | None:
+    """The line on which a function is defined, as FILE:LINE. One that is written in C has none."""
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        return definition(function.func)
+    code = getattr(function, "__code__", None) or getattr(function.__call__, "__code__", None)
+    if code is None:
+        return None
+    number = code.co_firstlineno
+    while linecache.getline(code.co_filename, number).lstrip().startswith("@"):
+        number += 1
+    return f"{code.co_filename}:{number}"
 
 
 def input_name(op: Op, position: int) -> str | None:

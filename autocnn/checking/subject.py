@@ -10,9 +10,10 @@ import numpy as np
 from ..autograd import Observer, Tensor, enable_grad, grad, no_grad, observe, reverse_order
 from ..autograd.backward import input_gradients
 from ..kernels.types import Array
+from ..tracing import Call
 from .differences import Slopes, random_signs
-from .sandbox import Keeper, Sandbox
-from .tape import Call, Exit, Float64, Tape, as_tuple, run_in_float64, widened
+from .sandbox import Sandbox
+from .tape import Exit, Float64, Tape, as_tuple, run_in_float64, widened
 
 
 def replaced(arrays: Sequence[Array], position: int, x: Array) -> list[Array]:
@@ -66,20 +67,20 @@ class Whole:
         """Call the function with these values in its leaves. All is put back when the block ends."""
         self.sandbox.restore()
         try:
+            self.sandbox.changing(self.leaves)
             for leaf, array in zip(self.leaves, arrays):
-                self.sandbox.keep_tensor(leaf)
                 leaf._array, leaf._node = array, None
-            with observe(None), observe(observer), enable_grad():
+            with observe(None), observe(observer), observe(self.sandbox), enable_grad():
                 yield outputs_of(self.function())
         finally:
             if isinstance(observer, Tape):
                 observer.end_nudge()
             self.sandbox.restore()
 
-    def gradients(self, outputs: list[Tensor], dy: Array, create_graph: bool = False) -> list[Tensor | None]:
+    def gradients(self, outputs: list[Tensor], dy: Array) -> list[Tensor | None]:
         parts = np.split(dy, np.cumsum([t.size for t in outputs])[:-1])
         live = [(t, part.reshape(t.shape)) for t, part in zip(outputs, parts) if t._requires_grad]  # one may repeat
-        return list(grad([t for t, _ in live], self.leaves, [d for _, d in live], create_graph, allow_unused=True))
+        return list(grad([t for t, _ in live], self.leaves, [d for _, d in live], allow_unused=True))
 
     def run(self, arrays: list[Array], rng: np.random.Generator) -> Run:
         tape, error = Tape(self.sandbox), None
@@ -118,16 +119,17 @@ class Alone:
 
     call: Call
     position: int
-    sandbox: Sandbox
+    tape: Tape
 
     @property
     def arrays(self) -> list[Array]:
         return [widened(array) for array in self.call.arrays]
 
     def rewind(self) -> None:
-        if self.call.random_state:
-            Keeper(self.sandbox).keep_state_of(self.call.op)
-            self.sandbox.set_random_state(self.call.random_state)
+        """Let a user's op find the random generators as it did in the recorded run."""
+        if not self.call.op.is_built_in:
+            self.tape.sandbox.keep_state_of(self.call.op)
+            self.tape.rewinders[self.tape.calls.index(self.call)]()
 
     def value(self, arrays: Sequence[Array]) -> Array:
         self.rewind()

@@ -1,17 +1,18 @@
-"""Running a function in float64, and noting every op that it calls."""
+"""Running a function in float64, and recording every op that it calls."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd import Node, Observer, Op, Tensor, observe, reverse_order, state
+from ..autograd import Observer, Op, Tensor, observe, reverse_order, state
+from ..autograd.hooks import Hook
 from ..kernels import reference
 from ..kernels.types import Array
 from ..ops.shape import Cast, Detach
-from ..tracing.source import user_line
-from .sandbox import Keeper, Sandbox
+from ..tracing import Call, Recorder, user_line
+from .sandbox import Sandbox
+from .source import definition
 
 
 def widened(array: Any) -> Array:
@@ -41,120 +42,87 @@ class Float64(Observer):
         return run_in_float64(op, [t._array for t in inputs])
 
 
-@dataclass(eq=False)
-class Call:
-    """One call of an op, with all that is needed to repeat it alone."""
-
-    op: Op
-    arrays: list[Array]
-    needs: list[bool]
-    result: Any
-    location: str
-    scope: Any
-    random_state: list[Any] | None
-    node: Node | None = None
-    held: bool = False  # the user stopped the gradient here on purpose
-    dy: Array | None = None
-    grads: Sequence[Array | None] = ()
-
-    @property
-    def output(self) -> Array:
-        return as_tuple(self.result)[0]
-
-
 class Exit(NamedTuple):
     """A place where values that carry a gradient leave the graph."""
 
-    how: str
     location: str
     inside: str | None  # the op whose vjp did it
 
 
-class Tape(Keeper):
-    """Watches one run. Given the tape of an `earlier` run, it repeats what that held fixed or left unchanged."""
+class Tape(Recorder):
+    """Records one run in float64.
+
+    Given the tape of an `earlier` run, it reuses the results that were held fixed there or whose inputs are the same.
+    The values that leave the graph at the exit `nudge` are changed a little, to see whether the result depends on them.
+    """
 
     def __init__(self, sandbox: Sandbox, earlier: "Tape | None" = None, nudge: Exit | None = None) -> None:
-        super().__init__(sandbox)
-        self.earlier, self.nudge = earlier, nudge
-        self.calls: list[Call] = []
-        self.by_node: dict[Node, Call] = {}
+        super().__init__(with_locations=earlier is None)
+        self.sandbox, self.earlier, self.nudge = sandbox, earlier, nudge
+        self.held: set[Call] = set()  # where the user stopped the gradient on purpose
+        self.rewinders: dict[int, Callable[[], None]] = {}  # by a call's number, to repeat a user's random draws
         self.captured: dict[Tensor, None] = {}  # tensors from outside that want a gradient, in order of use
         self.exits: dict[Exit, None] = {}
-        self.hook: str | None = None
+        self.changing_hook: str | None = None  # where a hook that changed a gradient is defined
         self.in_backward = False
         self._nudged: list[tuple[Tensor, Array]] = []
-        self._detached: dict[int, Array] = {}  # by the id of what detach() gave, the values that it was given
+        self._before_detach: dict[int | None, Array] = {}  # by the value that detach() gave
 
     def forward(self, op: Op, inputs: Sequence[Tensor]) -> Any:
         self.end_nudge()
-        arrays, users = [t._array for t in inputs], not op.is_built_in
-        self.keep_state_of(op)
-        if self.in_backward:
+        arrays = [t._array for t in inputs]
+        if not (op.is_built_in or self.earlier or self.in_backward):
+            self.rewinders[len(self.calls)] = self.sandbox.rewinder()
+        if not (self.earlier and (before := self.earlier.call_like(len(self.calls), op, arrays))):
             return run_in_float64(op, arrays)
-        twin, fresh = self._twin(op, arrays), self.earlier is None
-        random_state = self.sandbox.random_state() if users and fresh else None
-        unchanged = twin and not users and not op.is_random and all(map(_same, arrays, twin.arrays))
-        result = twin.result if twin and unchanged and op == twin.op else run_in_float64(op, arrays)
-        result = twin.result if twin and twin.held else result
-        needs = [t._requires_grad for t in inputs]
-        self.calls.append(Call(op, arrays, needs, result, user_line() if fresh else "", state.scope, random_state))
+        is_repeat = op.is_built_in and not op.is_random and all(map(_same, arrays, before.arrays)) and op == before.op
+        result = None if is_repeat else run_in_float64(op, arrays)  # even a held op must make its random draws
+        if is_repeat or before in self.earlier.held:
+            return before.results if len(before.results) > 1 else before.output
         return result
 
-    def _twin(self, op: Op, arrays: list[Array]) -> Call | None:
-        if self.earlier is None or len(self.calls) >= len(self.earlier.calls):
+    def call_like(self, number: int, op: Op, arrays: list[Array]) -> Call | None:
+        """The call with this number, if it has the same kind of op and the same shapes."""
+        if number >= len(self.calls) or type(self.calls[number].op) is not type(op):
             return None
-        twin = self.earlier.calls[len(self.calls)]
-        return (
-            twin if type(twin.op) is type(op) and [a.shape for a in arrays] == [a.shape for a in twin.arrays] else None
-        )
+        return self.calls[number] if [a.shape for a in arrays] == [a.shape for a in self.calls[number].arrays] else None
 
     def applied(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         if self.in_backward:
             return
+        super().applied(op, inputs, outputs)
         call = self.calls[-1]
-        call.node = outputs[0]._node
-        if call.node:
-            self.by_node[call.node] = call
+        for t in inputs:
+            self.capture(t)
+        if any(call.needs) and not (call.node or call.reversing) and call.output.dtype.kind == "f":
+            self.held.add(call)
         if isinstance(op, Detach) and call.needs[0]:
-            self._detached[id(call.output)] = call.arrays[0]
-        if self.earlier is None:
-            for t in inputs:
-                self.capture(t)
-            stopped = any(call.needs) and not call.node and call.output.dtype.kind == "f"
-            call.held = stopped and not state.reversing
+            self._before_detach[self.find(outputs[0])] = call.arrays[0]
 
     def capture(self, t: Tensor) -> None:
         if t._requires_grad and t._node not in self.by_node:
             self.captured[t] = None
 
-    def reversed(self, node: Node, dy: Tensor, grads: Sequence[Tensor | None]) -> None:
-        if self.in_backward and node in self.by_node:
-            call = self.by_node[node]
-            call.dy, call.grads = dy._array, [None if dx is None else dx._array for dx in grads]
-
     def read(self, tensor: Tensor) -> None:
         self.end_nudge()
-        how = "item" if tensor.size == 1 else "numpy"
-        # `t.detach().numpy()` is PyTorch's spelling of `t.numpy()`: a habit, and no wish to stop the gradient.
-        values = self._detached.get(id(tensor._array), tensor._array)
+        # `t.detach().numpy()` is PyTorch's spelling of `t.numpy()`. It is a habit, and no wish to stop the gradient.
+        values = self._before_detach.get(self.find(tensor), tensor._array)
         if tensor._requires_grad or values is not tensor._array:
             self._nudged.append((tensor, tensor._array))
-            tensor._array = _nudged(values) if self._leaves_graph(tensor, how) else values
+            tensor._array = self._leaving(tensor, values)
 
     def imported(self, data: Any, tensor: Tensor) -> None:
-        super().imported(data, tensor)
-        if isinstance(data, Tensor) and data._requires_grad and self._leaves_graph(data, "tensor"):
-            tensor._array = _nudged(tensor._array)
+        if isinstance(data, Tensor) and data._requires_grad:
+            tensor._array = self._leaving(data, tensor._array)
 
-    def _leaves_graph(self, t: Tensor, how: str) -> bool:
-        """Note an exit, and say whether it is the one whose values this run is to disturb."""
+    def _leaving(self, t: Tensor, values: Array) -> Array:
+        """Note that the values of `t` leave the graph here, and give those that are to leave."""
         if self.in_backward:
-            return False
-        node = state.reversing
-        place = Exit(how, user_line(), node.op.name if node else None)
+            return values
+        place = Exit(user_line(), state.reversing.op.name if state.reversing else None)
         self.capture(t)
         self.exits[place] = None
-        return place == self.nudge
+        return _nudged(values) if place == self.nudge else values
 
     def end_nudge(self) -> None:
         while self._nudged:
@@ -163,10 +131,22 @@ class Tape(Keeper):
 
     def backpropagate(self, pending: dict[Any, Tensor], *options: Any) -> None:
         nodes = reverse_order(pending) if self.in_backward else []
-        for owner in (*nodes, *(source for node in nodes for source in node.sources if source is not None)):
+        for owner in {*nodes, *(source for node in nodes for source in node.sources)} - {None}:
             for hook in owner._hooks or ():
-                code = getattr(hook.function, "__code__", None)
-                self.hook = f"{code.co_filename}:{code.co_firstlineno}" if code else user_line()
+                self._watch(hook)
+
+    def _watch(self, hook: Hook) -> None:
+        """Until the sandbox is restored, note whether this hook changes the gradient."""
+        function = hook.function
+
+        def watched(dy: Tensor) -> Any:
+            before, result = dy._array, function(dy)
+            if not np.array_equal(before, dy if result is None else result):
+                self.changing_hook = definition(function) or user_line()
+            return result
+
+        self.sandbox.keep_dict(vars(hook))
+        hook.function = watched
 
 
 def _same(a: Array, b: Array) -> bool:

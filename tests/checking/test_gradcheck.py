@@ -14,6 +14,7 @@ from autocnn import nn
 from autocnn.autograd.random import generator
 from autocnn.checking import plot_step_sizes, step_size_errors
 from autocnn.kernels import host
+from autocnn.ops import together
 from autocnn.ops.activation import Tanh
 
 from .correct import real_digits
@@ -178,13 +179,20 @@ def test_detach_is_meant_and_noted():
     assert "Held fixed" in str(report)
 
 
-def test_a_hook_that_changes_the_gradient():
+def test_only_the_hook_that_changes_the_gradient_is_blamed():
     def function(x):
         h = x * 2
+        h.register_hook(lambda g: None)
         h.register_hook(lambda g: -g)
+        h.register_hook(lambda g: g * 1)
         return h * h
 
-    assert failure_of(function, normal(3)).op == "hook"
+    failure = failure_of(function, normal(3))
+    assert (failure.op, failure.location) == ("hook", here(-5))
+
+
+def test_first_gradients_that_are_the_incoming_gradient_itself():
+    assert ac.gradcheck(lambda a, b: a + b, [normal(3, 2), normal(3, 2) + 1], order=2).ok
 
 
 @pytest.mark.parametrize(
@@ -305,6 +313,15 @@ def test_a_wrong_tuned_kernel_is_found_in_float32_only(monkeypatch, kernel):
     failure = failure_of(model, normal(2, 1, 5, 5, dtype=np.float32))
     assert (failure.op, failure.kind, failure.layer) == ("Conv2d", "float32", "0 (Conv2d)")
     assert ac.gradcheck(model.double(), normal(2, 1, 5, 5))
+
+
+@pytest.mark.parametrize("layer, shape", [(nn.Conv2d(4, 8, 3), (2, 4, 10, 10)), (nn.Linear(40, 30), (8, 40))])
+def test_a_fault_in_the_fused_backward_that_trains(monkeypatch, layer, shape):
+    x, right = normal(*shape, dtype=np.float32), together._TOGETHER.run
+    assert ac.gradcheck(layer, x).ok
+    monkeypatch.setattr(together._TOGETHER, "run", lambda *args: [dx * np.float32(1.01) for dx in right(*args)])
+    failure = failure_of(layer, x)
+    assert (failure.op, failure.kind) == (type(layer).__name__, "float32") and "fused" in failure.cause
 
 
 def test_an_own_op_that_is_wrong_in_float32_only():
