@@ -10,7 +10,7 @@ from ..types import FLOAT32, Shape
 from .buffers import Buffer
 from .layout import assign, dense, emit_copy
 from .nests import BLOCK_ALONG_A_ROW, Space, emit
-from .plan import Plan, Job, Task
+from .plan import Job, Plan, Task
 from .routines.nest import Body, Target, identity
 
 _ROWS_AT_ONCE = 64  # a reduction over no more is done in one go
@@ -32,8 +32,8 @@ class Loop:
 def _readable(plan: Plan, x: Buffer, shape: Shape, order: Shape) -> Buffer:
     """A source that runs along another axis than the loop is transposed first, which is quicker than gathering."""
     x = x.view((1,) * (len(shape) - x.ndim) + x.shape, (0,) * (len(shape) - x.ndim) + x.strides)
-    jobs = [abs(x.strides[axis]) if x.shape[axis] > 1 else 0 for axis in order if shape[axis] > 1]
-    return dense(plan, x, order) if x.dtype == FLOAT32 and jobs and jobs[-1] > 1 and 1 in jobs else x
+    steps = [abs(x.strides[axis]) if x.shape[axis] > 1 else 0 for axis in order if shape[axis] > 1]
+    return dense(plan, x, order) if x.dtype == FLOAT32 and steps and steps[-1] > 1 and 1 in steps else x
 
 
 def new_loop(

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..geometry import ceil_div
 from .buffers import Buffer, Memory
-from .plan import CACHE, Call, Plan, Job, Task, blocks, length
+from .plan import CACHE, Call, Job, Plan, Task, blocks, length
 from .routines import product
 
 LEAST_WORK = 12_000  # cycles; with less to do, a second thread costs more than it saves
