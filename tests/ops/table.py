@@ -17,6 +17,7 @@ from autocnn.compiler.rewrite import PooledWeightGrad
 from autocnn.kernels.geometry import slide
 from autocnn.ops.pool import MaxPool2d
 from autocnn.ops.update import AdamStep, SgdStep
+from autocnn.optim.rule import RuleStep
 from autocnn.training import collectives
 from autocnn.training.world import World
 from tests.ops.samples import (
@@ -57,6 +58,15 @@ def sgd_step(*tensors):
 
 def adam_step(*tensors):
     return ac.stack(AdamStep()(np.array([0.1, 0.5, 0.75, 0.01, 0, 0.2]), *tensors, 1)[:3])
+
+
+def momentum_rule(kernels, settings, w, grad, state):
+    state["velocity"] = settings[1] * state["velocity"] + grad
+    return w - settings[0] * state["velocity"]
+
+
+def rule_step(*tensors):
+    return ac.stack(RuleStep(momentum_rule, ("velocity",))(np.array([0.1, 0.9]), *tensors))
 
 
 def all_gather(x):
@@ -268,6 +278,7 @@ ROWS = [
         "(3 * v + g * g) / 4]).detach()",
         order=0,
     ),
+    Row("rule_step(w, g, m)", updated, "T.stack([w - 0.1 * (0.9 * m + g), 0.9 * m + g]).detach()", order=0),
     Row("custom_product(x, x.sin())", one(), "x * x.sin()", order=1),
     Row(
         "pooled_weight_grad(x, w, 1)",
