@@ -11,8 +11,9 @@ from ... import system
 from ..geometry import ceil_div
 from .buffers import Buffer, Memory
 
-# The bytes that one job may expect to keep in a core's second-level cache. Half of it is left for all else.
-CACHE = min(max((system.second_level_cache() or 1 << 20) // 2, 256 << 10), 1 << 20)
+# The bytes that one job may expect to keep in a core's second-level cache. Half of a large one is left for all else.
+_SECOND_LEVEL = system.second_level_cache() or 1 << 20
+CACHE = min(_SECOND_LEVEL, max(_SECOND_LEVEL // 2, 512 << 10), 1 << 20)
 
 Call = tuple[int, tuple[Any, ...]]  # a routine's address, and its arguments
 
