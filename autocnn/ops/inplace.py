@@ -9,6 +9,8 @@ from functools import wraps
 from inspect import Parameter, signature
 from typing import Any
 
+import numpy as np
+
 from ..autograd import Tensor, as_tensor, no_grad, state, wrap
 from ..autograd.views import link_view
 from .indexing import Index, put, whole_key
@@ -196,12 +198,14 @@ def set_item(t: Tensor, key: Any, value: Any, *operands: Any) -> None:
         return
     parts = key if isinstance(key, tuple) else (key,)
     is_recorded = t._requires_grad or (state.grad_enabled and getattr(value, "requires_grad", False))
-    if is_recorded or state.observers or not is_sole_owner(t):
+    if is_recorded or state.observers:
         _write(t, key, put(_source(t, [value]), key, value), (value, *operands, *parts))
         return
-    # Nothing else can see this array, so it needs no copy. Otherwise filling n rows in a loop would copy n * n.
     followers = _followers(t, key, (value, *operands, *parts))
-    t._array[plain_key(key)] = as_tensor(value, t.dtype)._array
+    # An array that nothing else can see needs no copy. Otherwise filling n rows in a loop would copy n * n of them.
+    array = t._array if is_sole_owner(t) else np.array(t._array)
+    array[plain_key(key)] = as_tensor(value, t.dtype)._read()
+    t._array = array
     for view in followers:
         _follow(view, t)
 
