@@ -3,7 +3,6 @@
 A view does not share in the change, as it would in NumPy and PyTorch. So a change that would reach a live view raises.
 """
 
-import weakref
 from collections.abc import Callable, Sequence
 from functools import wraps
 from inspect import Parameter, signature
@@ -46,7 +45,7 @@ def set_data(t: Tensor, value: Any) -> None:
         return
     _take_values(t, value)
     if t._view:
-        t._view.family.discard(weakref.ref(t))
+        t._view.family.difference_update([member for member in t._view.family if member() is t])
         t._view = None
 
 

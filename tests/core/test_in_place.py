@@ -186,3 +186,11 @@ def test_the_tools_follow_changes_in_place(tmp_path):
             np.testing.assert_allclose(y, model(x).detach(), 1e-4, 1e-5)
     assert step.replays
     assert infer.replays
+
+
+def test_new_data_parts_a_tensor_from_its_views():
+    for t in nn.Parameter(ac.ones(2, 2)), ac.ones(2, 2):
+        view = t.T
+        t.data = t.data * 2
+        t.data += 1
+        assert (t.tolist(), view.tolist()) == ([[3, 3]] * 2, [[1, 1]] * 2)
