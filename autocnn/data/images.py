@@ -14,7 +14,7 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 from autocnn.data import deep, tiff
 from autocnn.data.errors import DataError, reading
 from autocnn.data.pixels import BYTE_WHITE, DEEP_WHITE, FLOAT_WHITE, NEARLY_WHITE
-from autocnn.data.storage import MAX_DEFLATE_RATIO
+from autocnn.data.storage import CHUNK, MAX_DEFLATE_RATIO
 
 # Pillow knows more, but some of those (PostScript) are programs that it would run.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "ICO", "TGA", "PCX", "QOI", "PSD")
@@ -45,12 +45,13 @@ class Picture(NamedTuple):
 def read_picture(path: str, size: tuple[int, int], keep_levels: bool = True) -> Picture:
     """The upright picture at this size. Without `keep_levels` it is what the first runs were trained on."""
     with _opened(path) as image:
+        if _is_plain(image, size):
+            return Picture(_bytes_of(image), BYTE_WHITE, has_more=False)
         if keep_levels and (values := _deep_values(image, path)) is not None:
             pixels = deep.resized(values, size, TURNS.get(_orientation(image)))
             white = FLOAT_WHITE if image.mode == "F" else DEEP_WHITE
         else:
-            shown = _as_shown(image, *size, show_white_drawings=keep_levels)
-            pixels, white = np.frombuffer(shown.tobytes(), np.uint8).reshape(*size, -1), BYTE_WHITE
+            pixels, white = _bytes_of(_as_shown(image, *size, show_white_drawings=keep_levels)), BYTE_WHITE
         return Picture(pixels, white, _has_more(image))
 
 
@@ -73,10 +74,13 @@ def is_picture(path: str) -> bool:
 
 @contextmanager
 def _opened(path: str) -> Iterator[Image.Image]:
-    with reading(path), open(path, "rb") as file:
+    with reading(path), open(path, "rb", buffering=0) as raw:
+        file_size = os.fstat(raw.fileno()).st_size
+        # Pillow seeks often, and for a small file those calls to the system take longer than the decoding.
+        file = io.BytesIO(raw.read(file_size)) if file_size <= CHUNK else io.BufferedReader(raw)
         try:
             with Image.open(file, formats=_formats()) as image:
-                _check_claim(image, os.fstat(file.fileno()).st_size)
+                _check_claim(image, file_size)
                 if image.format == "TIFF":
                     tiff.prepare(image)
                 yield image
@@ -105,6 +109,20 @@ def _cause(error: Exception, file: IO[bytes], path: str) -> str:
     if "not available" in str(error):
         return f"the installed Pillow lacks a codec for this picture ({error})"
     return f"the picture is damaged or cut short ({error})"
+
+
+def _is_plain(image: Image.Image, size: tuple[int, int]) -> bool:
+    """Whether the picture is ready as it is, like most in a large set of small PNGs."""
+    if image.format != "PNG" or image.mode not in ("L", "RGB") or image.size != size[::-1]:
+        return False
+    if deep.is_deep_colour(image):
+        return False
+    image.load()  # a PNG may keep its metadata behind its pixels
+    return not image.info
+
+
+def _bytes_of(image: Image.Image) -> np.ndarray:
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
 
 
 def _deep_values(image: Image.Image, path: str) -> np.ndarray | None:
