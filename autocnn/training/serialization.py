@@ -126,7 +126,11 @@ def _flatten(value: Any, key: str, arrays: dict[str, Array]) -> Any:
     if not isinstance(value, int | float | str | None):
         mend = ""
         if hasattr(value, "state_dict"):
-            mend = "; save its state_dict(), and give that to load_state_dict later"
+            name = "optimizer" if hasattr(value, "param_groups") else "model" if callable(value) else "scheduler"
+            mend = (
+                f", since a file never holds code. Write ac.save({name}.state_dict(), path). To read it, "
+                f"make the {name} again and call {name}.load_state_dict(ac.load(path))"
+            )
         elif hasattr(value, "numpy"):  # one of PyTorch's tensors
             mend = "; give its .numpy()"
         raise TypeError(f"cannot save a {type(value).__name__}{key and f' at {key!r}'}{mend}")
