@@ -24,7 +24,7 @@ def list_splits(root: Folder, known: Collection[str], trust_folders: bool) -> di
         if root.pictures:
             raise DataError(f"its pictures have no classes; {LAYOUT}", root.path)
         raise DataError("holds no class folders, IDX files, .npz or CSV", root.path)
-    if splits := _split_folders(root):
+    if splits := _split_folders(root, trust_folders or _are_classes(root, known)):
         return _classes_in_splits(root, splits, known, trust_folders)
     if not trust_folders and (listings := _splits_in_classes(root)):
         return listings
@@ -42,12 +42,18 @@ def is_wrapper(folder: Folder, known: Collection[str]) -> bool:
     return class_name(folder) not in known and (bool(folder.with_pictures) or not folder.pictures)
 
 
-def _split_folders(root: Folder) -> list[Folder]:
+def _are_classes(root: Folder, known: Collection[str]) -> bool:
+    """Two names of one split, such as positive_test and negative_test, cannot both be splits."""
+    splits = [split_named(folder.name) for folder in root.folders if class_name(folder) not in known]
+    return not splits or len(set(splits)) < len(splits)
+
+
+def _split_folders(root: Folder, may_be_classes: bool) -> list[Folder]:
     named = [folder for folder in root.folders if split_named(folder.name)]
     others = [folder for folder in root.with_pictures if folder not in named]
     # "train" is also a kind of vehicle: a folder is a split only if it has classes inside.
     splits = [folder for folder in named if folder.folders]
-    if not splits and not others:
+    if not splits and not others and not (may_be_classes and root.with_pictures):
         raise DataError(f"holds no class folders; {LAYOUT}", (named or [root])[0].path)
     classes = {inner.name for folder in splits for inner in _unwrapped(folder, ()).folders}
     alike = [folder for folder in others if classes & {inner.name for inner in _unwrapped(folder, classes).folders}]
@@ -115,7 +121,9 @@ def _refuse_lone_split(root: Folder, known: Collection[str]) -> None:
     """In cat, dog, test, the last could be a class, or pictures that have no labels."""
     names = [folder.name for folder in root.with_pictures]
     doubtful = [name for name in names if name.lower() in SPLIT_WORDS["test"] | SPLIT_WORDS["validation"]]
-    if doubtful and doubtful[0] not in known and "train" not in map(split_named, names):
+    # As a split, it must leave two classes or more. And beside "invalid", "valid" is a class.
+    could_be_split = len(names) > 2 and "invalid" not in map(str.lower, names)
+    if doubtful and could_be_split and doubtful[0] not in known and "train" not in map(split_named, names):
         raise DataError(
             f"is {doubtful[0]} a class, or a split without labels? For a class give {BY_FOLDERS}; "
             "otherwise move it away",

@@ -19,6 +19,9 @@ from autocnn.data.names import words
 FILE_WORDS = {"file", "filename", "filenames", "filepath", "filepaths", "path", "image", "img", "picture", "id"}
 SPLIT_HEADINGS = {"split", "set", "subset", "partition", "usage", "dataset", "data set", "phase"}
 INDEX_HEADINGS = {"", "#", "id", "index", "row", "no", "no.", "unnamed: 0"}
+# Headings of what a table says about a file, as opposed to what its picture shows.
+NOTE_WORDS = {"width", "height", "bytes", "md", "sha", "hash", "checksum", "date", "timestamp", "url", "link"}
+NOTE_WORDS |= {"author", "photographer", "credit", "copyright", "license", "licence"}
 WIDEST = 200  # columns. More numbers in a row are pixels, and too many to read just to see what the table is.
 
 
@@ -64,7 +67,8 @@ class LabelTable:
             cells = [row[column] for _, row in self.rows]
             numbers_rows = len(cells) > 2 and cells in ([str(n + start) for n in range(len(cells))] for start in (0, 1))
             is_index = self.header[column].lower() in INDEX_HEADINGS if self.header else numbers_rows
-            if any(cells) and not is_index and column not in (self.file_column, self.split_column):
+            is_note = self.header and words(self.header[column]) & NOTE_WORDS
+            if any(cells) and not (is_index or is_note) and column not in (self.file_column, self.split_column):
                 spare.append(column)
         return spare
 

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from autocnn.data.csv_layout import Row
 from autocnn.data.errors import DataError, reading
 from autocnn.data.folders import BY_FOLDERS, Listing
 from autocnn.data.label_table import LabelTable, PictureIndex, read_label_table, read_rows
-from autocnn.data.labels import CellLabels
+from autocnn.data.labels import CellLabels, is_number
 from autocnn.data.names import is_submission, split_named, words
 from autocnn.data.tree import Folder
 
@@ -25,16 +26,16 @@ class Entry(NamedTuple):
     line: int
 
 
-class Listed(NamedTuple):
-    listings: dict[str, Listing]
-    tables: list[Path]
+def list_from_tables(
+    root: Folder, given: Path | None, label_column: str | int | None
+) -> tuple[dict[str, Listing], list[Path]]:
+    """Each split as the `given` table lists it, or else those in and just below `root`; and the tables that were used.
 
-
-def list_from_tables(root: Folder, given: Path | None, label_column: str | int | None) -> Listed:
-    """What the `given` table says, or else those in and just below `root`. Without listings, the folders decide."""
+    Without any listing, the folders decide.
+    """
     paths = [given] if given else _candidates(root)
     if not paths:
-        return Listed({}, [])
+        return {}, []
     index = PictureIndex(root.pictures)
     entries: dict[str, Entry] = {}
     tables = []
@@ -52,18 +53,21 @@ def list_from_tables(root: Folder, given: Path | None, label_column: str | int |
             problem = "has no column of labels" if table else f"names none of the pictures in {root.path}"
             raise DataError(f"{problem}; if the folders are the classes, give {BY_FOLDERS}", path)
     if not entries or (not given and _folders_say_it_all(root, entries)):
-        return Listed({}, tables)
+        if gone := [file for file in entries if not os.path.exists(file)]:
+            table_path = entries[gone[0]].table
+            warnings.warn(f"{table_path} lists {len(gone):,} files that do not exist, such as {gone[0]}", stacklevel=2)
+        return {}, tables
     has_splits = any(entry.split for entry in entries.values())
     listings: dict[str, Listing] = {}
     for file, entry in sorted(entries.items(), key=lambda item: (item[1].label, Path(item[0]).parts)):
         split = entry.split or ("train" if has_splits else "all")
         listings.setdefault(split, {}).setdefault(entry.label, []).append(file)
-    return Listed(listings, tables)
+    return listings, tables
 
 
 def _candidates(root: Folder) -> list[Path]:
     files = [file for folder in (root, *root.folders) for file in folder.other_files if not is_submission(file.name)]
-    about_labels = [file for file in files if words(file.name) & TABLE_WORDS]
+    about_labels = [file for file in files if words(file.name) & TABLE_WORDS or file.suffix == ".jsonl"]
     tables = [file for file in files if file.name.lower().endswith(csv_text.SUFFIXES)]
     tables += [file for file in about_labels if file.suffix.lower() == ".txt"]
     for file in about_labels if not tables else ():
@@ -168,19 +172,27 @@ def _split_of(file: str, root: Folder, label: str | None = None) -> str | None:
 
 
 def _folders_say_it_all(root: Folder, entries: dict[str, Entry]) -> bool:
-    """Whether the tables only repeat the class folders. Where they contradict them, neither is believed."""
-    labels = {entry.label for entry in entries.values()}
-    agree = True
-    for file, entry in entries.items():
+    """Whether the tables only repeat or number the class folders. Where they contradict them, neither is believed."""
+    present = {file: entry for file, entry in entries.items() if os.path.exists(file)}
+    labels = {entry.label for entry in present.values()}
+    pairs, same_splits = set(), True
+    for file, entry in present.items():
         folders = _folders_of(file, root)
         if entry.label not in folders and (rivals := labels.intersection(folders)):
-            raise DataError(
-                f"{file} is a {entry.label!r} here, but a {rivals.pop()!r} by its folder. "
-                f"Give --labels with this table, or {BY_FOLDERS}",
-                entry.table,
-                entry.line,
-            )
+            raise _contradiction(file, entry, rivals.pop())
         split_by_folder = _split_of(file, root, entry.label)
-        class_folders = folders[1:2] if split_by_folder else folders[:1]
-        agree = agree and class_folders == [entry.label] and entry.split == split_by_folder
-    return agree and entries.keys() <= set(root.pictures)
+        class_folders = folders[1:] if split_by_folder else folders
+        pairs.add((class_folders[0] if class_folders else "", entry.label))
+        same_splits = same_splits and entry.split == split_by_folder
+    groups = {group for group, _ in pairs}
+    if len(labels) == 1 and labels < groups and "" not in groups:  # it calls all the classes by the name of one
+        file = next(file for file in present if labels.isdisjoint(_folders_of(file, root)))
+        raise _contradiction(file, present[file], _folders_of(file, root)[-1])
+    repeats = all(group == label for group, label in pairs)
+    one_to_one = len(pairs) == len(groups) == len(labels) and "" not in groups
+    return bool(present) and same_splits and (repeats or (one_to_one and all(map(is_number, labels))))
+
+
+def _contradiction(file: str, entry: Entry, folder: str) -> DataError:
+    problem = f"{file} is a {entry.label!r} here, but a {folder!r} by its folder"
+    return DataError(f"{problem}. Give --labels with this table, or {BY_FOLDERS}", entry.table, entry.line)

@@ -138,7 +138,11 @@ def _refuse_strays(part: Part, found: _Extremes) -> None:
     if not strays.any() and len(peaks) >= 10:
         ordinary = np.sort(peaks)[-few - 1]
         negative = found.lows < -ordinary / 4
-        if 0 < ordinary < peaks.max() / 8:
+        low = found.lows.min()
+        usual = usual_range(low, peaks.max(), found.whole)
+        # One bright picture among dark ones is no mistake if they all are on the same usual scale.
+        is_harmless = usual is not None and usual == usual_range(low, ordinary, found.whole)
+        if 0 < ordinary < peaks.max() / 8 and not is_harmless:
             strays = peaks > 8 * ordinary
         elif negative.sum() <= few and found.lows[~negative].min() >= 0:
             strays = negative

@@ -109,8 +109,8 @@ def test_a_table_beside_class_folders(tree):
     root = tree("cat/1.png cat/2.png dog/3.png")
     write(root / "index.csv", [["file", "width", "kind"], ["1.png", 4, "cat"], ["3.png", 4, "dog"]])
     assert load(root, test_fraction=0).train.labels.tolist() == [0, 0, 1]
-    write(root / "index.csv", [["file", "author"], ["1.png", "Ann"], ["3.png", "Bo"]])
-    with pytest.raises(DataError, match="is the label 'author', or are the folders cat, dog"):
+    write(root / "index.csv", [["file", "dx"], ["1.png", "nv"], ["3.png", "mel"]])
+    with pytest.raises(DataError, match="is the label 'dx', or are the folders cat, dog"):
         load(root)
     write(root / "index.csv", [["file", "label"], ["1.png", "cat"], ["2.png", "dog"], ["3.png", "dog"]])
     with pytest.raises(DataError, match="line 3: .*'dog' here, but a 'cat' by its folder"):
@@ -158,8 +158,30 @@ def test_labels_that_look_alike_are_pointed_out(root):
         assert load(root).classes == ["A", "Cat", "a", "cat"]
 
 
-@pytest.mark.parametrize("name", ["labels.xlsx", "annotations.json"])
+@pytest.mark.parametrize("name", ["labels.xlsx", "annotations.json", "metadata.jsonl"])
 def test_labels_in_another_format_are_not_passed_over(root, name):
     (root / name).write_text('{"001.png": "cat"}', "utf-8")
     with pytest.raises(DataError, match=f"{name}: .*save it as CSV"):
+        load(root)
+
+
+@pytest.mark.parametrize("headings", [["width", "height"], ["Author", "Source URL"]])
+def test_notes_about_the_files_do_not_rival_the_class_folders(tree, headings):
+    root = tree("cat/1.png cat/2.png dog/3.png")
+    write(root / "metadata.csv", [["file", *headings], ["1.png", 4, 5], ["3.png", 6, 7]])
+    with pytest.warns(UserWarning, match="metadata.csv is left out"):
+        assert load(root).classes == ["cat", "dog"]
+
+
+def test_class_folders_keep_their_names_beside_a_table_that_numbers_them_and_lists_a_deleted_picture(tree):
+    root = tree("cat/1.png cat/2.png dog/3.png")
+    write(root / "labels.csv", [["file", "label"], ["1.png", 1], ["2.png", 1], ["3.png", 0], ["4.png", 0]])
+    with pytest.warns(UserWarning, match="lists 1 files that do not exist, such as .*4.png"):
+        assert load(root).classes == ["cat", "dog"]
+
+
+def test_a_table_that_calls_every_class_by_one_name_is_not_believed(tree):
+    root = tree("cat/1.png dog/2.png")
+    write(root / "results.csv", [["file", "label"], ["1.png", "cat"], ["2.png", "cat"]])
+    with pytest.raises(DataError, match="line 3: .*'cat' here, but a 'dog' by its folder"):
         load(root)

@@ -254,3 +254,11 @@ def test_arrays_that_use_little_of_their_type_are_not_black(tmp_path, dtype, top
     np.savez(tmp_path / "a.npz", x=(UNIT * top).astype(dtype), y=[0] * 20)
     x, preprocessing = whole(tmp_path / "a.npz")
     assert x.max() == 1 and np.array_equal(load_for_evaluation(tmp_path / "a.npz", ["0"], preprocessing).batch()[0], x)
+
+
+@pytest.mark.parametrize(("dtype", "white"), [(int, 255), (np.float32, 1)])
+def test_one_bright_picture_among_dark_ones_on_a_usual_scale_is_no_mistake(tmp_path, dtype, white):
+    x = (UNIT * white / 12).astype(dtype)
+    x[3, 2, 2] = white
+    np.savez(tmp_path / "a.npz", x=x, y=np.arange(20) % 2)
+    np.testing.assert_allclose(whole(tmp_path / "a.npz")[0][:, 0], x / white, atol=1e-7)

@@ -207,3 +207,11 @@ def test_numbered_labels_can_be_named(tmp_path):
     for names, message in (["a", "b"], "labels 0 to 1, but here is '2'"), (["a", "a", "b"], "different names"):
         with pytest.raises(DataError, match=message):
             load(path, class_names=names)
+
+
+@pytest.mark.parametrize(
+    "names", ["invalid valid", "invalid unsure valid", "control test", "negative_test positive_test"]
+)
+def test_classes_that_sound_like_splits_but_cannot_be(tree, names):
+    root = tree([f"{name}/{number}.png" for name in names.split() for number in range(2)])
+    assert load(root).classes == names.split()
