@@ -3,6 +3,7 @@
 import lzma
 import shutil
 import tarfile
+import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -21,14 +22,13 @@ MAX_MEMBERS = 1_000_000
 
 class _Member(NamedTuple):
     name: str
-    size: int
     open: Callable[[], Any] | None  # None for a folder
 
 
 @contextmanager
 def unpacked(archive: Path) -> Iterator[Path]:
     """A folder with the archive's files. Errors and warnings from the block name the archive in its place."""
-    with storage.scratch_folder() as scratch:
+    with storage.in_cache(partial(tempfile.TemporaryDirectory, ignore_cleanup_errors=True)) as scratch:
         folder = Path(scratch, archive.name)
         _unpack(archive, folder)
         try:
@@ -65,7 +65,7 @@ def _zip_members(file: IO[bytes], archive: Path, limit: int) -> Iterator[_Member
         _check_size(len(members), sum(member.file_size for member in members), limit, archive)
         for member in members:
             is_folder = member.filename.endswith(("/", "\\"))
-            yield _Member(member.filename, member.file_size, None if is_folder else partial(opened.open, member))
+            yield _Member(member.filename, None if is_folder else partial(opened.open, member))
 
 
 def _tar_members(file: IO[bytes], archive: Path, limit: int) -> Iterator[_Member]:
@@ -75,9 +75,7 @@ def _tar_members(file: IO[bytes], archive: Path, limit: int) -> Iterator[_Member
             size += member.size
             _check_size(count, size, limit, archive)
             if member.isfile() or member.isdir():
-                yield _Member(
-                    member.name, member.size, partial(opened.extractfile, member) if member.isfile() else None
-                )
+                yield _Member(member.name, partial(opened.extractfile, member) if member.isfile() else None)
             else:
                 links.append(member.name)
         # tarfile stops without a word at a damaged header. A sound archive ends in zeros, and then in its checksum.

@@ -9,7 +9,7 @@ from autocnn.autograd import Tensor, random, wrap
 from autocnn.data.collate import collate
 from autocnn.data.dataset import Dataset, as_array
 from autocnn.data.pairs import Collate, LazyDataset, as_dataset, as_samples
-from autocnn.data.samplers import BatchSampler, RandomSampler, SequentialSampler, drawn_with
+from autocnn.data.samplers import BatchSampler, RandomSampler, SequentialSampler
 from autocnn.data.samples import IterableDataset, Subset, TensorDataset, is_plain
 
 
@@ -23,8 +23,8 @@ class DataLoader:
     augment: a function of (images, generator) that changes the inputs of each batch.
     generator: for `shuffle` and `augment`. The default is the one that `autocnn.manual_seed` seeds.
 
-    Samples are fetched in this process, since the kernels use every core. So PyTorch's options for worker processes
-    and pinned memory change nothing, and a seed gives the same batches with any `num_workers`.
+    Samples are fetched in this process, since the kernels use every core. So any `num_workers` acts as 0: nothing is
+    started or fetched ahead, and `worker_init_fn` is never called. The other options for workers change nothing.
     """
 
     def __init__(
@@ -82,12 +82,6 @@ class DataLoader:
         """All the samples as inputs and labels, through `collate_fn` but without `augment`."""
         data = as_dataset(self.dataset)
         return LazyDataset(self.dataset, self.collate_fn) if self.collate_fn else data
-
-    def index_batches(self, generator: np.random.Generator) -> list[np.ndarray]:
-        """The indices of each batch of one epoch, drawn from `generator`."""
-        if self.batch_sampler is None:
-            raise ValueError("a loader with batch_size=None makes no batches; give it a batch size")
-        return [as_array(indices) for indices in drawn_with(self.batch_sampler, generator)]
 
     def _sample(self, index: Any) -> Any:
         sample = index if isinstance(self.dataset, IterableDataset) else self.dataset[index]

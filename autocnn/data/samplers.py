@@ -1,6 +1,6 @@
-"""The order in which a loader takes samples."""
+"""The order in which a loader takes samples. Without a `generator`, it follows `autocnn.manual_seed`."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterator, Sized
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -33,19 +33,7 @@ class SequentialSampler(Sampler[int]):
         return len(self.data_source)
 
 
-class _Drawing(Sampler[int]):
-    """A random order. It comes from `generator`, or else from the one that `autocnn.manual_seed` seeds."""
-
-    generator: np.random.Generator | None
-
-    def draw(self, generator: np.random.Generator) -> np.ndarray:
-        raise NotImplementedError
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.draw(self.generator or random.generator()).tolist())
-
-
-class RandomSampler(_Drawing):
+class RandomSampler(Sampler[int]):
     """`num_samples` indices, by default one for each sample. Without `replacement`, all come before any repeats."""
 
     def __init__(
@@ -56,40 +44,41 @@ class RandomSampler(_Drawing):
         generator: np.random.Generator | None = None,
     ) -> None:
         self.data_source, self.replacement, self.generator = data_source, replacement, generator
-        self.num_samples = None if num_samples is None else checked_count("num_samples", num_samples)
+        self.num_samples = None if num_samples is None else _checked_count("num_samples", num_samples)
 
-    def draw(self, generator: np.random.Generator) -> np.ndarray:
-        count = len(self.data_source)
+    def __iter__(self) -> Iterator[int]:
+        count, generator = len(self.data_source), self.generator or random.generator()
         if self.replacement:
-            return generator.integers(count, size=len(self))
+            return iter(generator.integers(count, size=len(self)).tolist())
         rounds = [generator.permutation(count) for _ in range(0, len(self) or 1, count or 1)]
-        return np.concatenate(rounds)[: len(self)]
+        return iter(np.concatenate(rounds)[: len(self)].tolist())
 
     def __len__(self) -> int:
         return self.num_samples or len(self.data_source)
 
 
-class SubsetRandomSampler(_Drawing):
+class SubsetRandomSampler(Sampler[int]):
     """The given indices in a random order."""
 
     def __init__(self, indices: Any, generator: np.random.Generator | None = None) -> None:
         self.indices, self.generator = indices, generator
 
-    def draw(self, generator: np.random.Generator) -> np.ndarray:
-        return generator.permutation(as_array(self.indices))
+    def __iter__(self) -> Iterator[int]:
+        generator = self.generator or random.generator()
+        return iter(generator.permutation(as_array(self.indices)).tolist())
 
     def __len__(self) -> int:
         return len(self.indices)
 
 
-class WeightedRandomSampler(_Drawing):
+class WeightedRandomSampler(Sampler[int]):
     """`num_samples` indices, each drawn in proportion to its weight. There is a weight for each sample, not class."""
 
     def __init__(
         self, weights: Any, num_samples: int, replacement: bool = True, generator: np.random.Generator | None = None
     ) -> None:
         self.weights = as_array(weights).astype(np.float64)
-        self.num_samples = checked_count("num_samples", num_samples)
+        self.num_samples = _checked_count("num_samples", num_samples)
         self.replacement, self.generator = replacement, generator
         if self.weights.ndim != 1:
             raise ValueError(f"weights must be one number for each sample, not of shape {self.weights.shape}")
@@ -98,8 +87,9 @@ class WeightedRandomSampler(_Drawing):
         if not replacement and num_samples > (possible := np.count_nonzero(self.weights)):
             raise ValueError(f"cannot draw {num_samples} of {possible} weighted samples without replacement")
 
-    def draw(self, generator: np.random.Generator) -> np.ndarray:
-        return generator.choice(len(self.weights), len(self), self.replacement, self.weights / self.weights.sum())
+    def __iter__(self) -> Iterator[int]:
+        generator, chances = self.generator or random.generator(), self.weights / self.weights.sum()
+        return iter(generator.choice(len(chances), len(self), self.replacement, chances).tolist())
 
     def __len__(self) -> int:
         return self.num_samples
@@ -109,7 +99,7 @@ class BatchSampler(Sampler[list[Any]]):
     """What `sampler` gives, in lists of `batch_size`."""
 
     def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
-        self.sampler, self.batch_size, self.drop_last = sampler, checked_count("batch_size", batch_size), drop_last
+        self.sampler, self.batch_size, self.drop_last = sampler, _checked_count("batch_size", batch_size), drop_last
 
     def __iter__(self) -> Iterator[list[Any]]:
         remaining = iter(self.sampler)
@@ -122,16 +112,7 @@ class BatchSampler(Sampler[list[Any]]):
         return full + 1 if rest and not self.drop_last else full
 
 
-def drawn_with(sampler: Any, generator: np.random.Generator) -> Iterable[Any]:
-    """One epoch of `sampler`. The built-in samplers draw from `generator`, so that the epoch can be repeated."""
-    if type(sampler) is BatchSampler:
-        return BatchSampler(drawn_with(sampler.sampler, generator), sampler.batch_size, sampler.drop_last)
-    if type(sampler).__iter__ is _Drawing.__iter__:
-        return sampler.draw(generator).tolist()
-    return sampler
-
-
-def checked_count(name: str, count: Any) -> int:
+def _checked_count(name: str, count: Any) -> int:
     if not isinstance(count, int | np.integer) or isinstance(count, bool) or count < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}")
     return int(count)

@@ -7,7 +7,6 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -131,7 +130,7 @@ class _Spool:
         if self.file is None and len(self.buffer) <= MEMORY_LIMIT:
             return
         try:
-            self.file = self.file or _scratch_file()
+            self.file = self.file or in_cache(tempfile.TemporaryFile)
             self.file.write(self.buffer)
             self.file.flush()
         except OSError as error:
@@ -152,15 +151,8 @@ class _Spool:
         return DiskRows(self.file, shape, self.dtype, self.source)
 
 
-def scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    return _in_cache(partial(tempfile.TemporaryDirectory, ignore_cleanup_errors=True))
-
-
-def _scratch_file() -> IO[bytes]:
-    return _in_cache(tempfile.TemporaryFile)
-
-
-def _in_cache(make: Callable[..., Any]) -> Any:
+def in_cache(make: Callable[..., Any]) -> Any:
+    """A temporary file or folder, from one of the functions of `tempfile`."""
     # The cache comes first because the system's temporary folder is often memory. It may be read-only.
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)

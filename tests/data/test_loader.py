@@ -150,9 +150,9 @@ def test_random_splits_and_samplers():
     assert sorted(ours.WeightedRandomSampler([1, 0, 99], 2, replacement=False)) == [0, 2]
 
 
-def test_an_epoch_can_be_drawn_again():
-    loader = DataLoader((X, Y), 3, sampler=ours.WeightedRandomSampler(Y, 8))
-    first, again, other = (np.concatenate(loader.index_batches(np.random.default_rng(s))).tolist() for s in (1, 1, 2))
+def test_a_sampler_follows_its_generator():
+    samplers = (ours.WeightedRandomSampler(Y, 8, generator=np.random.default_rng(seed)) for seed in (1, 1, 2))
+    first, again, other = map(list, samplers)
     assert first == again != other and len(first) == 8 and 0 not in first
 
 

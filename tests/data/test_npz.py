@@ -157,7 +157,7 @@ def test_a_full_disk_is_named(saved, images, labels, little_memory, monkeypatch)
         def write(self, _):
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(storage, "_scratch_file", Full)
+    monkeypatch.setattr(storage, "in_cache", lambda _: Full())
     with pytest.raises(DataError, match="No space left.*AUTOCNN_DATA"):
         load(saved(x=images, y=labels))
 
