@@ -60,8 +60,10 @@ def measure(model: Module, data: Any, criterion: Criterion, world: World, name: 
     total = denominator = right = counted = 0.0
     kept: list[Pair] = []
     for first, (x, y) in _share(data, world):
-        _refuse_nan(x, y, first, data, name)
+        _refuse(np.isnan, "a NaN", (x, y), first, data, name)
         output = _output(model, x)
+        if np.isnan(output).any() or np.isposinf(output).any():  # otherwise the model can handle an infinity
+            _refuse(np.isinf, "an infinity", (x, y), first, data, name)
         if criterion.function is None:  # a user's own loss may not be a sum over samples, so it needs them all
             kept.append((output, y))
         else:
@@ -93,14 +95,14 @@ def _numbered(batches: Iterable[Pair], first: int) -> Iterator[tuple[int, Pair]]
         first += len(x)
 
 
-def _refuse_nan(x: Array, y: Array, first: int, data: Any, name: str) -> None:
-    for part, values in ("input", x), ("target", y):
-        if values.dtype.kind == "f" and np.isnan(values).any():
-            row = first + int(np.isnan(values).reshape(len(values), -1).any(axis=1).argmax())
+def _refuse(is_bad: np.ufunc, what: str, batch: Pair, first: int, data: Any, name: str) -> None:
+    for part, values in zip(("input", "target"), batch):
+        if values.dtype.kind == "f" and is_bad(values).any():
+            row = first + int(is_bad(values).reshape(len(values), -1).any(axis=1).argmax())
             where = f"sample {row} of {name}"
             if isinstance(data, Dataset) and data._rows is not None:
                 where += f", which is sample {data._rows[row]} of the set that it was taken from"
-            raise ValueError(f"there is a NaN in the {part} of {where}")
+            raise ValueError(f"there is {what} in the {part} of {where}")
 
 
 def _loss(criterion: Criterion, output: Array, y: Array) -> float:

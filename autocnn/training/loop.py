@@ -19,6 +19,7 @@ from .checkpoint import Checkpoint, deferring_signals
 from .criterion import Criterion
 from .evaluation import measure
 from .progress import Progress
+from .statistics import SETTLING_STEPS, catch_up_statistics
 from .step import Update
 
 BLOCKS_PER_SNAPSHOT = 64
@@ -242,6 +243,8 @@ class Loop:
         at = self.at
         total, right, counted = at.sums
         metrics = {"loss": total / self.batches.samples} | ({"accuracy": right / counted} if counted else {})
+        if (at.epoch + 1) * len(self.batches) < SETTLING_STEPS:
+            catch_up_statistics(self.model, self.criterion, self.batches, (at.seed, at.start, at.epoch))
         if self.validation is not None:
             measured = measure(self.model, self.validation, self.criterion, self.world, "the validation data")
             metrics |= {f"val_{name}": value for name, value in measured.items()}

@@ -457,3 +457,36 @@ def test_the_history_holds_gradient_norms_and_the_rates_within_epochs():
     }
     assert history.gradient_norms["0.weight"][0] == pytest.approx(np.linalg.norm(plain[0].weight.grad.numpy()))
     assert history.rates == [(0, 0.1), (0.5, 0.05), (1, 0.025), (1.5, 0.0125)]
+
+
+@pytest.mark.parametrize("augment", [None, lambda x, _: 2 * x])
+def test_a_short_training_with_batch_norm_evaluates_as_it_trained(augment):
+    x, y = blobs()
+    x = 3 + x / 50  # far from the mean of 0 and the variance of 1 with which the statistics start
+    seen = x if augment is None else augment(x, None)
+    model = net(middle=[nn.BatchNorm1d(8), nn.Dropout(0.1)])
+    optimizer = optim.Adam(model.parameters(), lr=0.05)
+    history = fit(model, (x, y), optimizer, epochs=5, batch_size=20, validation=(seen, y), augment=augment)
+    assert history["val_accuracy"][-1] == ac.evaluate(model, (seen, y))["accuracy"] > 0.95
+    assert (model[1].momentum, model[1].num_batches_tracked.item()) == (0.1, 15)
+
+
+def test_statistics_that_do_no_harm_stay_those_of_a_plain_loop():
+    x, y = blobs()
+    model, plain = (net(middle=[nn.BatchNorm1d(8)]) for _ in range(2))
+    fit(model, (x, y), optim.BatchGD(model.parameters(), lr=0), epochs=1)
+    plain(x)
+    np.testing.assert_allclose(weights(model), weights(plain))
+
+
+def test_an_infinity_that_spoils_the_validation_is_named():
+    x, y = blobs()
+    spoiled = x.copy()
+    spoiled[5, 1] = np.inf
+    with pytest.raises(ValueError, match="an infinity in the input of sample 5 of the validation data"):
+        fit(nn.Linear(4, 3).double(), (x, y), validation=(spoiled, y), patience=3)
+
+
+def test_saving_a_whole_model_says_what_to_write(tmp_path):
+    with pytest.raises(TypeError, match=r"ac.save\(model.state_dict\(\), path\).*model.load_state_dict\(ac.load"):
+        ac.save(net(), tmp_path / "model.pth")
