@@ -28,7 +28,11 @@ def dcgan(lib):
     """The discriminator."""
     nn, layers = lib.nn, [lib.nn.Conv2d(3, 32, 4, 2, 1), lib.nn.LeakyReLU(0.2, inplace=True)]
     for maps in 32, 64:
-        layers += nn.Conv2d(maps, 2 * maps, 4, 2, 1, bias=False), nn.BatchNorm2d(2 * maps), nn.LeakyReLU(0.2, inplace=True)
+        layers += (
+            nn.Conv2d(maps, 2 * maps, 4, 2, 1, bias=False),
+            nn.BatchNorm2d(2 * maps),
+            nn.LeakyReLU(0.2, inplace=True),
+        )
     return nn.Sequential(*layers, nn.Conv2d(128, 1, 4), nn.Flatten())
 
 
@@ -37,7 +41,9 @@ def unet(lib):
 
     def block(inputs, outputs):
         convolutions = (nn.Conv2d(maps, outputs, 3, padding=1, bias=False) for maps in (inputs, outputs))
-        return nn.Sequential(*(x for conv in convolutions for x in (conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))))
+        return nn.Sequential(
+            *(x for conv in convolutions for x in (conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)))
+        )
 
     class Level(nn.Module):
         def __init__(self, inputs, maps, depth):
@@ -57,7 +63,12 @@ def m5(lib):
     """A 1-D network for raw sound."""
     nn, layers = lib.nn, []
     for inputs, outputs, size, stride in (1, 32, 80, 16), (32, 32, 3, 1), (32, 64, 3, 1), (64, 64, 3, 1):
-        layers += nn.Conv1d(inputs, outputs, size, stride), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True), nn.MaxPool1d(4)
+        layers += (
+            nn.Conv1d(inputs, outputs, size, stride),
+            nn.BatchNorm1d(outputs),
+            nn.ReLU(inplace=True),
+            nn.MaxPool1d(4),
+        )
     return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, 10))
 
 
@@ -107,7 +118,9 @@ def inference(case, library):
 
             model = openvino.Core().read_model(path)
             model.reshape(x.shape)
-            request = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
+            request = (
+                openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
+            )
             return lambda: request.infer([x], share_inputs=True)
         import onnxruntime
 

@@ -115,12 +115,16 @@ def main(args):
     header("Op", *(f"{column.replace(' ', ', channels ')}: us, speed" for column in columns))
     for code in dict.fromkeys(case.partition("\t")[0] for case in ratios):
         cases = (f"{code}\t{column}" for column in columns)
-        row(f"`{code}`", *(f"{best['autocnn'][c][0] * 1e6:.0f}, {ratios[c]:.2f}x" if c in ratios else "" for c in cases))
+        row(
+            f"`{code}`", *(f"{best['autocnn'][c][0] * 1e6:.0f}, {ratios[c]:.2f}x" if c in ratios else "" for c in cases)
+        )
     large = [ratio for case, ratio in ratios.items() if best["autocnn"][case][1] >= HALF_A_MILLION]
     for name, found in ("Large", large), ("Small", [ratio for case, ratio in ratios.items() if "\tsmall" in case]):
         if found:
             slow = sum(ratio < 0.9 for ratio in found)
-            print(f"\n{name}: geometric mean {geometric_mean(found):.2f}x, worst {min(found):.2f}x, {slow} of {len(found)} below 0.9x")
+            print(
+                f"\n{name}: geometric mean {geometric_mean(found):.2f}x, worst {min(found):.2f}x, {slow} of {len(found)} below 0.9x"
+            )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from .routines.vectors import LANES
 # How much one vector of registers adds up before it goes to memory. Short runs keep the rounding error small,
 # and a few rows at a time are read almost in order.
 BLOCK_OF_ROWS, BLOCK_ALONG_A_ROW = 32, 2048
+_WIDEST = 16  # lanes: a cache line of float32
 
 
 class Axis(NamedTuple):
@@ -58,10 +58,10 @@ def _shared(axes: list[Axis], space: Space, share: tuple[int, int]) -> tuple[int
     """The axis that the tasks divide, and this task's stretch of it."""
     index, tasks = share
     units = [axis.size if space.shares_reduced or not axis.is_reduced else 1 for axis in axes]
-    units[-1] = -(-units[-1] // LANES)
+    units[-1] = -(-units[-1] // _WIDEST)
     even = [number for number, count in enumerate(units) if count >= 8 * tasks or count % tasks == 0]
     number = even[0] if even else units.index(max(units))
-    unit = -(-axes[number].size // units[number]) if units[number] == 1 or number < len(axes) - 1 else LANES
+    unit = -(-axes[number].size // units[number]) if units[number] == 1 or number < len(axes) - 1 else _WIDEST
     start, stop = (min(axes[number].size, -(-units[number] * n // tasks) * unit) for n in (index, index + 1))
     return number, slice(start, stop)
 
@@ -77,11 +77,12 @@ def _calls(
         return []
     offsets = [part.start * stride for stride in axes[number].strides]
     axes[number] = axes[number]._replace(size=part.stop - part.start)
-    lanes = LANES if prod(shape) > 1 else 1
     reduced = [number for number, axis in enumerate(axes) if axis.is_reduced]
     if not (space.accumulates and reduced):
-        return [(*_routine(body, constants, axes, reduced, space.accumulates, lanes), offsets)]
+        return [(*_routine(body, constants, axes, reduced, space.accumulates), offsets)]
     # The innermost reduced axis goes in blocks, and a second call takes what is left over.
+    # A short row is reduced together with a block of other rows.
+    whole = [reduced.pop() + 1] if len(reduced) > 1 and axes[-1].is_reduced and axes[-1].size <= 256 else []
     last, calls = reduced[-1], []
     axis, block = axes[last], BLOCK_ALONG_A_ROW if last == len(axes) - 1 else BLOCK_OF_ROWS
     blocks, rest = divmod(axis.size, block)
@@ -90,17 +91,19 @@ def _calls(
             outer = Axis(count, True, tuple(block * stride for stride in axis.strides))
             cut = [*axes[:last], outer, axis._replace(size=size), *axes[last + 1 :]]
             moved = [offset + start * stride for offset, stride in zip(offsets, axis.strides)]
-            calls.append((*_routine(body, constants, cut, [last + 1], True, lanes), moved))
+            calls.append((*_routine(body, constants, cut, [last + 1, *whole], True), moved))
     return calls
 
 
-def _routine(
-    body: Body, constants: bytes, axes: list[Axis], inner: list[int], accumulates: bool, lanes: int
-) -> tuple[int, Buffer]:
+def _routine(body: Body, constants: bytes, axes: list[Axis], inner: list[int], accumulates: bool) -> tuple[int, Buffer]:
     """The routine and its table. The `inner` axes are reduced in registers, so they become the innermost loops."""
-    vector_axis = len(axes) - 1
+    vector_axis, length = len(axes) - 1, axes[-1].size
+    # Several registers at once hide the wait for each result, where the row is long enough to waste little.
+    lanes = _WIDEST if length % _WIDEST == 0 or length > 4 * _WIDEST else min(LANES, 1 << length.bit_length() - 1)
+    # A result that is simply written again does no harm.
+    masks = length % lanes > 0 and (accumulates or vector_axis in inner)
     order = [number for number in range(len(axes)) if number not in inner]
-    if vector_axis in order and axes[-1].size <= lanes:  # a loop of one turn costs least on the outside
+    if vector_axis in order and length == lanes:  # a loop of one turn costs least on the outside
         order.insert(0, order.pop())
     order += inner
     loops = [axes[number] for number in order]
@@ -110,7 +113,7 @@ def _routine(
     directions = [stride if abs(stride) <= 1 else STRIDED for stride in axes[-1].strides]
     directions[sources:] = [direction or FORWARD for direction in directions[sources:]]
     vector_level, reduced_from = order.index(vector_axis), len(order) - len(inner)
-    nest = Nest(len(order), lanes, vector_level, reduced_from, accumulates, tuple(levels), tuple(directions))
+    nest = Nest(len(order), lanes, vector_level, reduced_from, accumulates, masks, tuple(levels), tuple(directions))
     dtypes = [*body.sources, *(target.dtype for target in body.targets)]
     table = [axis.size for axis in loops]
     table += [stride * dtype.itemsize for each, dtype in zip(by_array, dtypes) for stride in each]

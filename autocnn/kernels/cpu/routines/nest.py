@@ -2,6 +2,9 @@
 
 Such a routine takes a table of int64, and then a pointer for each array that it reads and each that it writes.
 The table has the size of each loop, each array's stride in bytes for each loop, and the formula's constants.
+
+Where a row is not a whole number of vectors, the last vector overlaps the one before it. Those entries are computed
+twice, which is harmless because no target is also a source, and which is quicker than a mask.
 """
 
 from __future__ import annotations
@@ -57,6 +60,7 @@ class Nest(NamedTuple):
     vector_level: int  # the loop that goes a whole vector at a time
     reduced_from: int  # the loops from this one inwards keep their reductions in registers
     accumulates: bool  # whether a reduction's target already holds a partial result
+    masks: bool  # whether a reduction must leave out the entries that the last vector repeats
     levels: tuple[int, ...]  # for each source, how many loops must be entered before it can be read
     directions: tuple[int, ...]  # for each source and each target
 
@@ -79,24 +83,13 @@ class _Place(NamedTuple):
     stride: Any
     direction: int
     lanes: int
-    count: Any  # of the lanes that exist, or None if all do
-
-    def mask(self) -> Vector:
-        numbers = Vector(self.builder, ir.Constant(ir.VectorType(I32, self.lanes), list(range(self.lanes))), np.int32)
-        return numbers < _splat(self.builder, self.builder.trunc(self.count, I32), np.dtype(np.int32), self.lanes)
 
     def _entry(self, lane: int, kind: Any) -> Any:
-        """A lane that does not exist is sent to the last one that does."""
-        builder, at = self.builder, I64(lane)
-        if self.count is not None and lane:
-            at = call(builder, "smin.i64", I64, at, builder.sub(self.count, I64(1)))
-        return builder.bitcast(builder.gep(self.pointer, [builder.mul(at, self.stride)]), kind.as_pointer())
+        address = self.builder.gep(self.pointer, [self.builder.mul(I64(lane), self.stride)])
+        return self.builder.bitcast(address, kind.as_pointer())
 
-    def _whole(self, dtype: np.dtype) -> tuple[Any, Any, str]:
-        kind = ir.VectorType(entry_type(dtype), self.lanes)
-        start = self.builder.gep(self.pointer, [I64((1 - self.lanes) * dtype.itemsize if self.direction < 0 else 0)])
-        suffix = f"v{self.lanes}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}.p0"
-        return self.builder.bitcast(start, kind.as_pointer()), kind, suffix
+    def _whole(self, kind: Any) -> Any:
+        return self._entry(self.lanes - 1 if self.direction == BACKWARD else 0, kind)
 
     def _turned(self, vector: Vector) -> Vector:
         return vector.shuffled(range(self.lanes)[::-1]) if self.direction == BACKWARD else vector
@@ -104,35 +97,23 @@ class _Place(NamedTuple):
     def load(self, dtype: np.dtype) -> Vector:
         if dtype == BOOL:
             return self.load(np.dtype(np.uint8)).astype(BOOL)
-        builder = self.builder
+        builder, kind = self.builder, ir.VectorType(entry_type(dtype), self.lanes)
         if self.direction == REPEATED:
-            return _splat(builder, builder.load(self._entry(0, entry_type(dtype)), align=1), dtype, self.lanes)
-        address, kind, suffix = self._whole(dtype)
+            return _splat(builder, builder.load(self._entry(0, kind.element), align=1), dtype, self.lanes)
+        if self.direction != STRIDED:
+            return self._turned(Vector(builder, builder.load(self._whole(kind), align=1), dtype))
         value = ir.Constant(kind, None)
-        if self.direction == STRIDED:
-            for lane in range(self.lanes):
-                value = builder.insert_element(value, builder.load(self._entry(lane, kind.element), align=1), I32(lane))
-        elif self.count is None:
-            value = builder.load(address, align=1)
-        else:
-            value = call(
-                builder, f"masked.load.{suffix}", kind, address, I32(1), self._turned(self.mask()).value, value
-            )
-        return self._turned(Vector(builder, value, dtype))
+        for lane in range(self.lanes):
+            value = builder.insert_element(value, builder.load(self._entry(lane, kind.element), align=1), I32(lane))
+        return Vector(builder, value, dtype)
 
     def store(self, vector: Vector) -> None:
-        builder, vector = self.builder, self._turned(vector.astype(np.uint8) if vector.dtype == BOOL else vector)
-        address, kind, suffix = self._whole(vector.dtype)
-        if self.direction == STRIDED:
-            for lane in reversed(range(self.lanes)):  # so that the last lane that exists is written after the others
-                builder.store(
-                    builder.extract_element(vector.value, I32(lane)), self._entry(lane, kind.element), align=1
-                )
-        elif self.count is None:
-            builder.store(vector.value, address, align=1)
-        else:
-            mask = self._turned(self.mask()).value
-            call(builder, f"masked.store.{suffix}", ir.VoidType(), vector.value, address, I32(1), mask)
+        builder, value = self.builder, self._turned(vector.astype(np.uint8) if vector.dtype == BOOL else vector).value
+        if self.direction != STRIDED:
+            builder.store(value, self._whole(value.type), align=1)
+            return
+        for lane in range(self.lanes):
+            builder.store(builder.extract_element(value, I32(lane)), self._entry(lane, value.type.element), align=1)
 
 
 def _splat(builder: Any, scalar: Any, dtype: np.dtype, count: int) -> Vector:
@@ -149,9 +130,13 @@ class _Writer:
         numbers = (builder.load(builder.bitcast(slot, I64.as_pointer())) for slot in slots)
         self.sizes = [next(numbers) for _ in range(nest.depth)]
         self.strides = [[next(numbers) for _ in range(nest.depth)] for _ in nest.directions]
+        dtypes = [*body.sources, *(target.dtype for target in body.targets)]
+        for strides, direction, dtype in zip(self.strides, nest.directions, dtypes):
+            if direction != STRIDED:  # where the stride is known, LLVM can use one index for all the arrays
+                strides[nest.vector_level] = I64(direction * dtype.itemsize)
         self.values: dict[int, Vector] = {}
         for number, dtype in enumerate(body.constants, len(body.sources)):
-            self.values[number] = _Place(builder, next(slots), I64(0), REPEATED, nest.lanes, None).load(dtype)
+            self.values[number] = _Place(builder, next(slots), I64(0), REPEATED, nest.lanes).load(dtype)
         self.levels = [*nest.levels, *(0 for _ in body.constants)]
         for step in body.steps:
             self.levels.append(max(self.levels[operand] for operand in step.operands))
@@ -163,11 +148,11 @@ class _Writer:
                 zeros = Vector(builder, ir.Constant(ir.VectorType(entry_type(dtype), nest.lanes), None), dtype)
                 self.totals[array] = alloca_once(builder, zeros.value.type), zeros.like(identity(target.reducer, dtype))
 
-    def enter(self, level: int, pointers: Sequence[Any], count: Any) -> None:
-        """Write what happens inside `level` loops. `count` is the number of lanes that exist, or None for all."""
+    def enter(self, level: int, pointers: Sequence[Any], is_new: Vector | None) -> None:
+        """Write what happens inside `level` loops. `is_new` marks the lanes that no earlier vector had."""
         nest = self.nest
         places = [
-            _Place(self.builder, pointer, strides[nest.vector_level], direction, nest.lanes, count)
+            _Place(self.builder, pointer, strides[nest.vector_level], direction, nest.lanes)
             for pointer, strides, direction in zip(pointers, self.strides, nest.directions)
         ]
         self._compute(level, places)
@@ -175,10 +160,10 @@ class _Writer:
             for total, start in self.totals.values():
                 self.builder.store(start.value, total)
         if level < nest.depth:
-            self._loop(level, pointers, count)
+            self._loop(level, pointers, is_new)
         for array, target in enumerate(self.body.targets, len(self.body.sources)):
             if level == nest.depth:
-                self._give(array, target, places[array])
+                self._give(array, target, places[array], is_new)
             if level == nest.reduced_from and target.reducer:
                 self._finish(array, target, places[array])
 
@@ -195,35 +180,27 @@ class _Writer:
                 else:
                     self.values[number] = EMITTERS[step.function, kind_of(operands[-1].dtype)](*operands)
 
-    def _loop(self, level: int, pointers: Sequence[Any], count: Any) -> None:
+    def _loop(self, level: int, pointers: Sequence[Any], is_new: Vector | None) -> None:
         builder, nest, size = self.builder, self.nest, self.sizes[level]
-        strides = [each[level] for each in self.strides]
         width = nest.lanes if level == nest.vector_level else 1
-        if width > 1:  # where the stride is known, LLVM can use one index for all the arrays
-            dtypes = [*self.body.sources, *(target.dtype for target in self.body.targets)]
-            for array, direction in enumerate(nest.directions):
-                if direction != STRIDED:
-                    strides[array] = I64(direction * dtypes[array].itemsize)
+        with for_range(builder, builder.udiv(builder.add(size, I64(width - 1)), I64(width))) as loop:
+            index = wanted = builder.mul(loop.index, I64(width))
+            if width > 1:
+                index = call(builder, "umin.i64", I64, wanted, builder.sub(size, I64(width)))
+            if width > 1 and nest.masks:
+                repeated = _splat(builder, builder.trunc(builder.sub(wanted, index), I32), np.dtype(np.int32), width)
+                is_new = repeated.holding(ir.Constant(repeated.value.type, list(range(width)))) >= repeated
+            steps = (builder.mul(index, strides[level]) for strides in self.strides)
+            self.enter(level + 1, [builder.gep(pointer, [step]) for pointer, step in zip(pointers, steps)], is_new)
 
-        def moved(turns: Any) -> list[Any]:
-            index = builder.mul(turns, I64(width))
-            return [builder.gep(pointer, [builder.mul(index, stride)]) for pointer, stride in zip(pointers, strides)]
-
-        turns, rest = builder.udiv(size, I64(width)), builder.urem(size, I64(width))
-        with for_range(builder, turns) as loop:
-            self.enter(level + 1, moved(loop.index), count)
-        if width > 1:
-            with builder.if_then(builder.icmp_unsigned("!=", rest, I64(0))):
-                self.enter(level + 1, moved(turns), rest)
-
-    def _give(self, array: int, target: Target, place: _Place) -> None:
+    def _give(self, array: int, target: Target, place: _Place, is_new: Vector | None) -> None:
         value = self.values[target.value]
         if not target.reducer:
             place.store(value.astype(target.dtype))
             return
         total, start = self.totals[array]
-        if place.count is not None:
-            value = where(place.mask(), value, start)
+        if is_new is not None:
+            value = where(is_new, value, start)
         self.builder.store(target.reducer(start.holding(self.builder.load(total)), value).value, total)
 
     def _finish(self, array: int, target: Target, place: _Place) -> None:
