@@ -1,6 +1,5 @@
 """CSV files with one picture a row, as Kaggle, pandas or a spreadsheet saves them."""
 
-import csv
 import itertools
 import warnings
 from array import array
@@ -11,12 +10,11 @@ import numpy as np
 
 from autocnn.data import storage
 from autocnn.data.csv_layout import FEWEST_PIXELS, NUMBER, Layout, find_layout, is_numeric, looks_label_last
-from autocnn.data.csv_text import DELIMITERS, MAX_LINES_ABOVE, Line, read_lines
+from autocnn.data.csv_text import CELL, DELIMITERS, MAX_LINES_ABOVE, Line, cells_of, read_lines, read_rows
 from autocnn.data.errors import DataError
 from autocnn.data.labels import CellLabels
 from autocnn.data.part import Part
 
-CELL = "\x01"  # stands between cells once quotes are resolved, whatever the file used
 ROWS_SURVEYED = 5
 
 
@@ -27,8 +25,8 @@ class Table:
         self.path = path
         self.delimiter = self._find_delimiter()
         top, numeric = [], 0
-        for number, text in itertools.islice(self._rows(), MAX_LINES_ABOVE + ROWS_SURVEYED):
-            top.append((number, _cells(text)))
+        for number, text in itertools.islice(read_rows(self.path, self.delimiter), MAX_LINES_ABOVE + ROWS_SURVEYED):
+            top.append((number, cells_of(text)))
             if (numeric := numeric + is_numeric(top[-1][1], FEWEST_PIXELS)) == ROWS_SURVEYED:
                 break
         self.layout: Layout = find_layout(path, top, size, label_column)
@@ -79,32 +77,17 @@ class Table:
                     return delimiter
         raise DataError("holds no samples: each needs a row with a label and one number a pixel", self.path)
 
-    def _rows(self) -> Iterator[Line]:
-        """Every row that is not empty, with CELL between its cells."""
-        lines, delimiter = read_lines(self.path), self.delimiter
-        for number, line in lines:
-            if '"' in line and not line.startswith("#"):
-                more = itertools.chain([line], (text for _, text in lines))  # a quoted cell may span lines
-                try:
-                    text = CELL.join(next(csv.reader(more, delimiter=delimiter, skipinitialspace=True)))
-                except csv.Error:
-                    raise DataError("a quotation mark is never closed", self.path, number) from None
-            else:
-                text = CELL.join(line.split()) if delimiter == " " else line.replace(delimiter, CELL)
-            if text.strip(CELL + " \t\n\xa0\x1a"):
-                yield number, text.rstrip("\n").replace("\n", " ")
-
     def _runs_of_samples(self) -> Iterator[list[Line]]:
         layout, run, size = self.layout, [], 0
         heading = next(filter(None, layout.header or ()), None)
-        for number, text in self._rows():
+        for number, text in read_rows(self.path, self.delimiter):
             if number < layout.first_line:
                 continue
-            text = text.lstrip("\ufeff")  # files joined end to end repeat their mark and their header
-            if heading and text.lstrip(CELL + " ").startswith(heading) and _cells(text) == layout.header:
+            # Files joined end to end repeat their header.
+            if heading and text.lstrip(CELL + " ").startswith(heading) and cells_of(text) == layout.header:
                 continue
-            if text.count(CELL) + 1 != layout.width and (count := len(_cells(text))) != layout.width:
-                if text.startswith("#") and not is_numeric(_cells(text), 2):
+            if text.count(CELL) + 1 != layout.width and (count := len(cells_of(text))) != layout.width:
+                if text.startswith("#") and not is_numeric(cells_of(text), 2):
                     continue
                 expected = "the header has" if layout.header else "the other rows have"
                 found = f"{count} cells" if count > 1 else f"1 cell ({text.strip(CELL)[:40]!r})"
@@ -144,10 +127,6 @@ class Table:
             return text.split(CELL, column + 1)[column]
         after = text.count(CELL) - column
         return text.rsplit(CELL, after + 1)[-after - 1]
-
-
-def _cells(text: str) -> list[str]:
-    return [cell.strip() for cell in text.rstrip(CELL + " \t\xa0").split(CELL)]
 
 
 def _numbers(texts: list[str], columns: list[int], dtype: type) -> np.ndarray | None:

@@ -1,6 +1,5 @@
 """One table of file names and labels, as a spreadsheet or a script saves it."""
 
-import csv
 import os
 import re
 import unicodedata
@@ -11,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from autocnn.data.csv_layout import NUMBER, Row, chosen_label, named_label
-from autocnn.data.csv_text import DELIMITERS, MAX_LINES_ABOVE, read_lines
+from autocnn.data.csv_text import DELIMITERS, MAX_LINES_ABOVE, cells_of, read_lines, read_rows
 from autocnn.data.errors import DataError
 from autocnn.data.images import SUFFIXES
 from autocnn.data.names import words
@@ -118,7 +117,7 @@ def read_label_table(path: Path, rows: list[Row], pictures: PictureIndex) -> Lab
     return LabelTable(path, header, body, column)
 
 
-def read_rows(path: Path) -> list[Row]:
+def table_rows(path: Path) -> list[Row]:
     """The rows that are not empty, without the empty cells at their ends."""
     top = [text for _, text in islice(read_lines(path), 2 * MAX_LINES_ABOVE)]
     counts = {mark: [text.count(mark) for text in top] for mark in DELIMITERS}
@@ -134,21 +133,7 @@ def read_rows(path: Path) -> list[Row]:
         and not _has_suffix(last[0])
     ):
         return []
-    reader = csv.reader((text for _, text in read_lines(path)), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
-    try:
-        for row in reader:
-            if any(cell.count("\n") > 1 and cell.endswith("\n") for cell in row):  # it swallowed the rest of the file
-                raise csv.Error
-            cells = [cell.strip().strip("\ufeff\x1a") for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows.append((line, cells))
-            line = reader.line_num + 1
-    except csv.Error:
-        raise DataError("a quotation mark is never closed", path, line) from None
-    return rows
+    return [(line, cells_of(text)) for line, text in read_rows(path, delimiter)]
 
 
 def _file_column(rows: list[Row], pictures: PictureIndex) -> int | None:

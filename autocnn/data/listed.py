@@ -10,7 +10,7 @@ from autocnn.data import csv_text
 from autocnn.data.csv_layout import Row
 from autocnn.data.errors import DataError, reading
 from autocnn.data.folders import BY_FOLDERS, Listing
-from autocnn.data.label_table import LabelTable, PictureIndex, read_label_table, read_rows
+from autocnn.data.label_table import LabelTable, PictureIndex, read_label_table, table_rows
 from autocnn.data.labels import CellLabels, is_number
 from autocnn.data.names import is_submission, split_named, words
 from autocnn.data.tree import Folder
@@ -40,7 +40,7 @@ def list_from_tables(
     entries: dict[str, Entry] = {}
     tables = []
     for path in paths:
-        rows = read_rows(path)
+        rows = table_rows(path)
         if not given and _lists_the_classes(rows, root):
             tables.append(path)
             continue
