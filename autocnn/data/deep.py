@@ -19,11 +19,10 @@ def is_deep_grey(image: Image.Image) -> bool:
 
 
 def is_deep_colour(image: Any) -> bool:
-    """A colour profile says how the picture is meant to look, so such a picture is read as a viewer shows it."""
     if image.format == "PPM":
         codec, _, _, layout = image.tile[0]
         return codec == "ppm" and layout[0] == "RGB" and layout[1] > BYTE_WHITE
-    if image.format not in ("PNG", "TIFF") or image.info.get("icc_profile") or not image.tile:
+    if image.format not in ("PNG", "TIFF") or not image.tile:
         return False
     return _layout(image.tile[0]).startswith(("RGB;16", "RGBX;16", "RGBA;16", "LA;16"))
 

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import os
 import struct
 from collections.abc import Iterator
@@ -128,7 +129,8 @@ def _bytes_of(image: Image.Image) -> np.ndarray:
 def _deep_values(image: Image.Image, path: str) -> np.ndarray | None:
     if deep.is_deep_grey(image):
         return deep.grey_values(image)
-    if deep.is_deep_colour(image):
+    # Pillow applies a colour profile in 8 bits only. Most profiles are sRGB already, and need not be applied.
+    if deep.is_deep_colour(image) and not _changes_colours(image.info.get("icc_profile")):
         with _opened(path) as twin:
             return deep.colour_values(image, twin)
     return None
@@ -205,6 +207,14 @@ def _in_mode(image: Image.Image, mode: str) -> Image.Image:
 def _has_grey_palette(image: Image.Image) -> bool:
     palette = image.getpalette() or []
     return palette[0::3] == palette[1::3] == palette[2::3]
+
+
+def _changes_colours(profile: bytes | None) -> bool:
+    if not profile or not (transform := _to_srgb(profile, "RGB")):
+        return False
+    colours = np.array([list(itertools.product(range(0, 256, 51), repeat=3))], np.uint8)
+    converted = np.asarray(transform.apply(Image.fromarray(colours)), int)
+    return bool(np.abs(converted - colours).max() > 2)  # two profiles for sRGB differ by rounding
 
 
 @functools.lru_cache(maxsize=16)

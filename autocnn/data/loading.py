@@ -62,6 +62,8 @@ def load(
         first, shape = parts["train"], _common_shape(parts, options.size, channels)
         for part in parts.values():
             part.names = list(map(str, class_names)) if class_names else part.names
+            if options.first_format and part.lines is not None:  # such a run knows the label 007 as 7
+                part.labels = _plain_numbers(part)
         classes = first.names or labelling.in_order(name for part in parts.values() for name in _distinct(part)[0])
         _refuse_blank(first, classes)
         scale = _unless_given(earlier, given) if earlier else fix_scale(first, given)
@@ -101,7 +103,7 @@ def load_for_evaluation(
         if preprocessing.get("numbered_labels") and all(map(str.isdecimal, found)):
             part.names = list(classes)
         elif options.first_format and part.lines is not None:  # such a model knows the label 007 as 7
-            part.labels = np.array([labelling.as_first_runs_saw(str(name)) for name in np.asarray(part.labels)])
+            part.labels = _plain_numbers(part)
         return _dataset(part, _unless_given(trained, pixel_range), shape, list(classes))
 
 
@@ -170,6 +172,10 @@ def _distinct(part: Part) -> tuple[list[str], np.ndarray]:
     """The part's labels as text, and the position among them of each sample's."""
     values, positions = np.unique(np.asarray(part.labels), return_inverse=True)
     return [str(value) for value in values], positions
+
+
+def _plain_numbers(part: Part) -> np.ndarray:
+    return np.array([labelling.as_first_runs_saw(str(name)) for name in np.asarray(part.labels)])
 
 
 def _dataset(part: Part, scale: Scale, shape: tuple[int, ...], classes: list[str], fixed_it: bool = False) -> Dataset:

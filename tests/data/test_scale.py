@@ -5,11 +5,12 @@ import json
 import struct
 import warnings
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageFile
+from PIL import Image, ImageCms, ImageFile
 
 from autocnn.data import DataError, load, load_for_evaluation, load_for_prediction
 
@@ -262,3 +263,15 @@ def test_one_bright_picture_among_dark_ones_on_a_usual_scale_is_no_mistake(tmp_p
     x[3, 2, 2] = white
     np.savez(tmp_path / "a.npz", x=x, y=np.arange(20) % 2)
     np.testing.assert_allclose(whole(tmp_path / "a.npz")[0][:, 0], x / white, atol=1e-7)
+
+
+def test_a_profile_for_srgb_costs_no_levels(folder):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    values = (UNIT[:3] * 4095).astype(np.uint16)
+    root = folder([values.transpose(1, 2, 0)], "tif", partial(tifffile.imwrite, iccprofile=profile))
+    np.testing.assert_allclose(whole(root)[0][0], values / 4095, atol=1e-7)
+
+
+def test_a_first_run_reads_its_numbered_labels_as_it_did(tmp_path):
+    (tmp_path / "a.csv").write_text("label,p0,p1,p2,p3\n+1,0,0,0,9\n-1,9,0,0,0\n", "utf-8")
+    assert load(tmp_path / "a.csv", like={"shape": [1, 2, 2], "pixel_range": [0, 255]}).classes == ["-1", "1"]
