@@ -12,7 +12,8 @@ from autocnn.data import DataError, archives, load
 
 @pytest.fixture
 def pack(tree):
-    root = tree([f"pets/{name}/{number}.png" for name in ("cat", "Bär") for number in range(5)])
+    # A letter outside code page 437, so that every Python writes the names as UTF-8.
+    root = tree([f"pets/{name}/{number}.png" for name in ("cat", "Żubr") for number in range(5)])
     return lambda kind: Path(shutil.make_archive(root / "set", kind, root, "pets"))
 
 

@@ -103,7 +103,7 @@ def test_a_crash_inside_llvm_takes_only_a_child_process(tuned_losses, tmp_path):
 
 
 def test_the_command_trains_without_numba(tmp_path):
-    words = ["train", "--epochs", "1", "--quiet", "--out", str(tmp_path / "run")]
+    words = ["train", "--epochs", "1", "--model", "mlp", "--quiet", "--out", str(tmp_path / "run")]
     process = python(f"import sys; sys.modules['numba'] = None; from autocnn.cli import main; sys.exit(main({words}))")
     assert process.returncode == 0 and process.stderr.count(FALLBACK) == 1, process.stderr
 
