@@ -32,8 +32,7 @@ def graph(t: Tensor, model: Module | None = None, *, depth: int | None = None, m
     return draw(record, fold(record, depth, max_nodes))
 
 
-def draw(record: Record, boxes: list[Box], brief: bool = False) -> Drawing:
-    """Box number i gets the id "n<i>". A `brief` drawing leaves out what the page shows beside it."""
+def draw(record: Record, boxes: list[Box]) -> Drawing:
     drawing = Drawing(
         "backward",
         graph_attr={"rankdir": "BT", "fontname": _FONT, "nodesep": "0.22", "ranksep": "0.1", "pad": "0.15"},
@@ -41,17 +40,16 @@ def draw(record: Record, boxes: list[Box], brief: bool = False) -> Drawing:
         edge_attr={"fontname": _FONT, "fontsize": "11", "arrowsize": "0.7"},
     )
     drawing.attr(nslimit="20", mclimit="0.5")  # bounds the search for a tidy layout
-    if not brief:
-        drawing.attr(label=_legend(record), labelloc="b")
+    drawing.attr(label=_legend(record), labelloc="b")
     members: dict[Call | None, list[tuple[str, Box]]] = defaultdict(list)
     for number, box in enumerate(boxes):
         members[box.within].append((f"n{number}", box))
-    _place(drawing, None, members, 1 if brief else 25 if len(boxes) <= 12 else 9)
-    _connect(drawing, record, boxes, brief)
+    _place(drawing, None, members, 25 if len(boxes) <= 12 else 9)
+    _connect(drawing, record, boxes)
     return drawing
 
 
-def _connect(drawing: Drawing, record: Record, boxes: list[Box], brief: bool) -> None:
+def _connect(drawing: Drawing, record: Record, boxes: list[Box]) -> None:
     names = {value: f"n{number}" for number, box in enumerate(boxes) for value in box.values}
     single = {box.steps[0] for box in boxes if len(box.steps) == 1}
     links: dict[tuple[str, str, int], list[Use]] = defaultdict(list)
@@ -62,7 +60,7 @@ def _connect(drawing: Drawing, record: Record, boxes: list[Box], brief: bool) ->
                 links[names[step.result], names[use.value], use.position * apart].append(use)
     own_box = {box.leaves[0] for box in boxes if not box.steps}
     for (user, used, position), uses in links.items():
-        look, value = _edge(uses, brief), uses[0].value
+        look, value = _edge(uses), uses[0].value
         if position and value in own_box and len(value.uses) == 1:  # a weight stands beside its op, not in the path
             look["minlen"] = "0"
             if position == 1:  # Graphviz puts the tail of a level edge on the left
@@ -73,12 +71,12 @@ def _connect(drawing: Drawing, record: Record, boxes: list[Box], brief: bool) ->
 def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tuple[str, Box]]], small: int) -> None:
     """Put the boxes of one module call into a graph, with a frame for each call inside it."""
     for name, box in members.get(call, ()):
-        into.node(name, id=name, **_node(box, small))
+        into.node(name, **_node(box, small))
     inner = {c: None for within in members if within for c in within.lineage if c.parent is call}
     for child in inner:
         held = [pair for within, pairs in members.items() if within and child in within.lineage for pair in pairs]
         if len(held) == 1:  # a frame around a single box only takes room
-            into.node(held[0][0], id=held[0][0], **_node(held[0][1], small, child.name))
+            into.node(held[0][0], **_node(held[0][1], small, child.name))
             continue
         frame = graphviz.Digraph(f"cluster_{held[0][0]}_{len(child.lineage)}")
         title = _text(layer(child.name), 11, _MUTED, bold=True) + _text(f"  {child.kind}", 11, _MUTED)
@@ -90,8 +88,8 @@ def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tu
 
 
 def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
-    """A box's look. A tensor of at most `small` entries shows its numbers; 1 asks for the briefest form."""
-    values, brief = box.values, small == 1
+    """A box's look. A tensor of at most `small` entries shows its numbers."""
+    values = box.values
     last, kind = values[-1], "op" if box.steps else "leaf" if values[0].needs_grad else "constant"
     title, notes = last.name, [layer(module)]
     if box.call:
@@ -107,13 +105,13 @@ def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
         listed = [f"{count:,} {op}" if count > 1 else op for op, count in counts.most_common(4)]
         rows.append(_text(", ".join(listed) + ", …" * (len(counts) > 4)))
     if box.steps:
-        rows += _parameter_rows([leaf for leaf in box.leaves if leaf.needs_grad], brief)
+        rows += _parameter_rows([leaf for leaf in box.leaves if leaf.needs_grad])
     if len(box.steps) == 1:
         literals = [f"{leaf.array.item():.5g}" for leaf in box.leaves if is_literal(leaf) and leaf.array is not None]
         rows += [_text(f"with {', '.join(literals[:_LISTED])}")] if literals else []
     if last.array is not None and 0 < last.array.size <= small:
         rows += _number_rows("value", last.array, _INK)
-        if last.grad is not None and not brief:
+        if last.grad is not None:
             rows += _number_rows("grad", last.grad, "#b4430f")
     look = {"class": kind, "style": "filled,rounded" if box.steps else "filled", "fillcolor": _FILLS[kind]}
     look["color"] = _LINE
@@ -129,8 +127,8 @@ def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
     return {"label": f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{cells}</TABLE>>', **look}
 
 
-def _parameter_rows(leaves: list[Value], brief: bool) -> list[str]:
-    if len(leaves) > (2 if brief else _LISTED):
+def _parameter_rows(leaves: list[Value]) -> list[str]:
+    if len(leaves) > _LISTED:
         return [_text(f"{sum(leaf.source.size for leaf in leaves):,} parameters in {len(leaves):,} tensors")]
     return [_text(f"{leaf.name}  {dimensions(leaf.shape)}", 11, "#1d4f9c") for leaf in leaves]
 
@@ -143,7 +141,7 @@ def _number_rows(caption: str, array: Array, ink: str) -> list[str]:
     return [_text(line, 11, ink) for line in ([f"{caption}  {lines[0]}"] if len(lines) == 1 else [caption, *lines])]
 
 
-def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
+def _edge(uses: list[Use]) -> dict[str, str]:
     weight = "4" if uses[0].position == 0 else "1"  # keeps the path of the data straight
     uses = [use for use in uses if use.step.node.needs[use.position]]
     if not uses:
@@ -151,7 +149,7 @@ def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
     first, last = uses[0].step.number, uses[-1].step.number
     numbers = f"{first}" if first == last else f"{first}{', ' if len(uses) == 2 else '…'}{last}"
     label = _text(f"  {numbers}", 11, _INK, bold=True)
-    look = {"class": f"from{first} to{last}", "color": _MUTED, "weight": weight}
+    look = {"color": _MUTED, "weight": weight}
     sent = [use for use in uses if use.grad is not None]
     if sent:
         totals: dict[Value, Any] = {}
@@ -160,7 +158,7 @@ def _edge(uses: list[Use], brief: bool) -> dict[str, str]:
                 totals[use.value] = totals.get(use.value, 0) + use.grad
         size = norm(np.array([norm(np.asarray(total)) for total in totals.values()]))
         ink = _MUTED if all(value.verdict == CANCELLED for value in totals) else colour(size)
-        label += "" if brief else _text(f"  {size:.3g}  ", 11, ink)
+        label += _text(f"  {size:.3g}  ", 11, ink)
         look |= {"color": ink, "penwidth": "2", "style": "dotted" if size == 0 else "solid"}
     return {"label": f"<{label}>", **look}
 

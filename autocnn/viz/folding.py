@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import groupby
+from math import ceil
 from operator import index
 
 from ..nn import Parameter
@@ -30,8 +31,6 @@ def fold(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
     """At most `max_nodes` boxes, showing modules down to `depth` or, without one, as deep as they fit."""
     if not 1 <= index(max_nodes) <= NODE_LIMIT:
         raise ValueError(f"max_nodes must be between 1 and {NODE_LIMIT}, not {max_nodes}")
-    if depth is not None and index(depth) < 1:
-        raise ValueError(f"depth must be at least 1, not {depth}")
     boxes = _boxes(record, depth, max_nodes)
     while _edge_length(boxes) > _TANGLED + 2 * len(boxes):
         boxes = _boxes(record, depth, len(boxes) * 2 // 3)
@@ -55,12 +54,11 @@ def _boxes(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
     if depth is None and len(steps) + len(drawn) <= max_nodes:
         ops = [Box([step], step.call, None, [u.value for u in step.uses if is_literal(u.value)]) for step in steps]
         return [Box([], _home(leaf), leaves=[leaf]) for leaf in drawn] + ops
-    deepest = max((len(step.call.lineage) for step in steps if step.call), default=1)
-    level = deepest if depth is None else min(depth, deepest)
-    boxes = _by_module(steps, level)
+    level = deepest_level(steps, depth)
+    boxes = by_module(steps, level)
     while len(boxes) > max_nodes and level > 1:
         level -= 1
-        coarser = _by_module(steps, level)
+        coarser = by_module(steps, level)
         if len(coarser) < min(_TOO_COARSE, max_nodes):
             break
         boxes = coarser
@@ -75,6 +73,14 @@ def _boxes(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
     return boxes
 
 
+def deepest_level(steps: list[Step], depth: int | None) -> int:
+    """How many levels of modules to show: all that there are, or at most `depth`."""
+    if depth is not None and index(depth) < 1:
+        raise ValueError(f"depth must be at least 1, not {depth}")
+    deepest = max((len(step.call.lineage) for step in steps if step.call), default=1)
+    return deepest if depth is None else min(depth, deepest)
+
+
 def is_literal(leaf: Value) -> bool:
     """A nameless number, such as the 2 of `x * 2`, which is written in its op's box."""
     return not leaf.needs_grad and not leaf.shape and not leaf.source.name and len(leaf.uses) == 1
@@ -86,7 +92,7 @@ def _home(leaf: Value) -> Call | None:
     return leaf.uses[-1].step.call if inside else None
 
 
-def _by_module(steps: list[Step], depth: int) -> list[Box]:
+def by_module(steps: list[Step], depth: int) -> list[Box]:
     """A box for each module at `depth` and each shallower one with none inside it; other ops stand alone."""
     parents = {call.parent for step in steps if step.call for call in step.call.lineage}
 
@@ -102,6 +108,6 @@ def _by_module(steps: list[Step], depth: int) -> list[Box]:
 
 
 def _in_runs(boxes: list[Box], count: int) -> list[Box]:
-    length = -(-len(boxes) // count)
+    length = ceil(len(boxes) / count)
     runs = (boxes[start : start + length] for start in range(0, len(boxes), length))
     return [Box([step for box in run for step in box.steps], None) for run in runs]

@@ -12,7 +12,7 @@ from ..ops.conv import Conv2d
 from ..ops.custom import Custom
 from ..ops.matmul import Linear
 from ..ops.norm import BatchNorm, Normalize
-from .record import Call
+from .record import Call, summary_of
 
 _LONGEST = 200
 _DENSE, _NORM = ["x", "w", "b"], ["x", "weight", "bias", "mean", "var"]
@@ -62,7 +62,9 @@ class Names:
                 return self.of_scope(outer)
             kind = type(module).__name__
             name = self._paths.get(id(module), kind)
-            self._calls[id(scope)] = Call(printable(name), printable(kind), self.of_scope(outer))
+            self._calls[id(scope)] = Call(
+                printable(name), printable(kind), self.of_scope(outer), summary_of(type(module))
+            )
         return self._calls[id(scope)]
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
-from ..autograd import Node, Op
+from ..autograd import Node
 from ..kernels.types import Array, Shape
 from ..ops.conv import Conv2d, ConvTranspose2d
 from ..ops.custom import Custom
 from ..ops.elementwise import Add
 from ..ops.matmul import Linear
+from ..ops.pool import AvgPool2d
 from ..ops.shape import Reshape
 from .health import CANCELLED, norm, trouble
 
@@ -24,6 +26,7 @@ class Call:
     name: str
     kind: str
     parent: Call | None
+    about: str = ""  # the first paragraph of its class's docstring
 
     @cached_property
     def lineage(self) -> tuple[Call, ...]:
@@ -39,6 +42,7 @@ class Value:
     name: str
     shape: Shape
     needs_grad: bool
+    is_named: bool = False  # whether the name is the user's own or a parameter's path
     array: Array | None = None
     grad: Array | None = None
     step: Step | None = None  # the op that made it
@@ -94,7 +98,8 @@ class Step:
 
     @property
     def op(self) -> str:
-        return self.node.op.name
+        op = self.node.op
+        return "SumPool2d" if isinstance(op, AvgPool2d) and op.scale == 1 != prod(op.window.size) else op.name
 
     @property
     def module(self) -> str:
@@ -105,10 +110,10 @@ class Step:
     def rule(self) -> str:
         """The op's backward rule, as its docstring gives it."""
         op = self.node.op
-        text = (op.backward if isinstance(op, Custom) else op).__doc__ or ""
-        if not text or text == Op.__doc__ or text.startswith(f"{type(op).__name__}("):  # a dataclass makes one up
-            return "The op's own backward function turns dy into a gradient for each input."
-        return " ".join(inspect.cleandoc(text).split("\n\n")[0].split())
+        if isinstance(op, AvgPool2d) and op.scale == 1:
+            return "y = the sum of a window, so every cell of the window gets dy."
+        text = summary_of(op.backward if isinstance(op, Custom) else type(op))
+        return text or "The op's own backward function turns dy into a gradient for each input."
 
     @property
     def inputs(self) -> list[Array | None]:
@@ -149,6 +154,14 @@ class Record:
             for use in step.uses:
                 del use.step
                 use.value.uses.clear()
+
+
+def summary_of(owner: Any) -> str:
+    """The first paragraph of the docstring of a class or function, on one line."""
+    text = owner.__doc__ or ""
+    if is_dataclass(owner) and text.startswith(f"{owner.__name__}("):  # A dataclass without a docstring makes one up.
+        return ""
+    return " ".join(inspect.cleandoc(text).split("\n\n")[0].split())
 
 
 def _read_only(array: Array | None) -> Array | None:

@@ -73,8 +73,9 @@ def _structure(t: Tensor, model: Module | None) -> Record:
     names = Names(model, order)
     steps, values, leaves = [], {}, []
     for number, node in enumerate(order, 1):
-        value = values[id(node)] = Value(node, printable(node.op.name), node.shape, True)
+        value = values[id(node)] = Value(node, "", node.shape, True)
         value.step = Step(number, node, value, names.of_scope(node.scope))
+        value.name = printable(value.step.op)
         steps.append(value.step)
     for step in reversed(steps):
         node = step.node
@@ -83,7 +84,7 @@ def _structure(t: Tensor, model: Module | None) -> Record:
                 continue
             if id(source) not in values:
                 name = names.of_tensor(source) or role(node, position, step is steps[-1])
-                values[id(source)] = Value(source, name, source.shape, needed)
+                values[id(source)] = Value(source, name, source.shape, needed, bool(names.of_tensor(source)))
                 leaves.append(values[id(source)])
             value = values[id(source)]
             value.needs_grad |= needed
@@ -91,6 +92,7 @@ def _structure(t: Tensor, model: Module | None) -> Record:
         for saved in node.inputs:  # only here can the name of a tensor inside the graph be found
             if saved.name and id(saved._node) in values:
                 values[id(saved._node)].name = printable(str(saved.name))
+                values[id(saved._node)].is_named = True
     for step in steps:
         for use in step.uses:
             use.value.uses.append(use)
@@ -98,6 +100,7 @@ def _structure(t: Tensor, model: Module | None) -> Record:
         leaves.append(Value(t, "leaf", t.shape, True))
     root = steps[0].result if steps else leaves[0]
     root.name, root.array = names.of_tensor(t) or root.name, t._array
+    root.is_named = bool(names.of_tensor(t))
     return Record(root, steps, leaves)
 
 

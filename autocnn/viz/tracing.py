@@ -1,7 +1,7 @@
 """The backward pass, step by step."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,10 +30,18 @@ class Trace:
         return draw(self._record, fold(self._record, depth, max_nodes))
 
     def html(
-        self, *, samples: Sequence[int] | None = None, max_bytes: int = MAX_BYTES, depth: int | None = None
+        self,
+        *,
+        samples: Sequence[int] | None = None,
+        max_bytes: int = MAX_BYTES,
+        depth: int | None = None,
+        links: Mapping[str, str] | None = None,
     ) -> str:
-        """The step-through page. It holds the given `samples` of the batch, or as many as fit in `max_bytes`."""
-        return build_page(self._record, self.title, samples, max_bytes, depth)
+        """The step-through page. It holds the given `samples` of the batch, or as many as fit in `max_bytes`.
+
+        A step is a layer or, with `depth`, a module that many levels down. `links` maps texts to addresses.
+        """
+        return build_page(self._record, self.title, samples, max_bytes, depth, links or {})
 
     def save(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write the page as .html, with the options of `html`, or `graph` as .svg, .png, .pdf or .dot, with its own."""

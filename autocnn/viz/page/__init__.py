@@ -1,25 +1,28 @@
-"""The step-through page: one file that holds its markup, styles, scripts, graph and numbers."""
+"""The step-through page: one file that holds its markup, styles, scripts and numbers."""
 
 import html
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from string import Template
 
-from ..diagram import draw
-from ..folding import fold
 from ..names import printable
 from ..record import Record
 from .arrays import Packer
 from .steps import describe
 
 MAX_BYTES, MAX_STEPS, MAX_INPUTS = 2_800_000, 2000, 8000
-_MAX_NODES = 120  # more than a still picture takes, since the page scrolls to the current node
-_SCRIPTS = "arrays.js", "heatmap.js", "views.js", "windows.js", "main.js"
+_SCRIPTS = "text arrays heatmap pointer frames cards entries moves windows convolution pool layers outline address main"
 
 
-def build_page(record: Record, title: str, samples: Sequence[int] | None, max_bytes: int, depth: int | None) -> str:
+def build_page(
+    record: Record,
+    title: str,
+    samples: Sequence[int] | None,
+    max_bytes: int,
+    depth: int | None,
+    links: Mapping[str, str],
+) -> str:
     steps, inputs = len(record.steps), sum(len(step.uses) for step in record.steps)
     if not steps:
         raise ValueError("this tensor is a leaf, so its backward pass has no steps to show")
@@ -28,18 +31,15 @@ def build_page(record: Record, title: str, samples: Sequence[int] | None, max_by
             f"this backward pass has {steps:,} steps with {inputs:,} inputs, and a page holds at most {MAX_STEPS:,} "
             f"with {MAX_INPUTS:,}; save it as .svg for the folded graph, or trace a smaller part"
         )
-    boxes = fold(record, depth, _MAX_NODES)
-    svg = draw(record, boxes, brief=True).pipe("svg", encoding="utf-8")
-    svg = re.sub(r"<!--.*?-->|<title>.*?</title>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
     packer = Packer(record, samples)
-    described = describe(record, boxes, packer)
+    described = describe(record, packer, depth)
     assets = files(__package__)
     template = Template((assets / "page.html").read_text("utf-8"))
     parts = {
         "title": html.escape(printable(title)),
         "style": (assets / "page.css").read_text("utf-8"),
-        "script": "\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS),
-        "graph": svg,
+        "script": "\n".join((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS.split()),
+        "links": "".join(f'<a href="{html.escape(to)}">{html.escape(text)}</a>' for text, to in links.items()),
         "steps": _json(described),
     }
     room = max_bytes - len(template.substitute(parts, arrays="").encode())

@@ -74,8 +74,7 @@ class Packer:
     def _kept(self, shape: Shape, batched: bool, limits: _Limits) -> Shape:
         most = [limits.units] * len(shape)
         if len(shape) > 2:
-            most = [limits.channels] * 2 + [1] * (len(shape) - 4) + [limits.side] * 2
-            most = most[-len(shape) :]
+            most = [limits.channels] * (len(shape) - 2) + [limits.side] * 2
         elif len(shape) == 1 or batched:
             most = [limits.units * 4] * len(shape)
         kept = tuple(map(min, shape, most))
@@ -90,7 +89,7 @@ class Packer:
 
 def _wire_dtype(array: Array) -> str:
     """A type that JavaScript has and that holds the values exactly."""
-    return "<u1" if np.can_cast(array.dtype, np.uint8) else "<f4" if np.can_cast(array.dtype, np.float32) else "<f8"
+    return next((dtype for dtype in ("<u1", "<u4", "<f4") if np.can_cast(array.dtype, dtype)), "<f8")
 
 
 def _find_batch(record: Record) -> tuple[int, set[Value]]:
@@ -100,16 +99,17 @@ def _find_batch(record: Record) -> tuple[int, set[Value]]:
     for step in record.steps:  # from the loss back: whatever is made into a layer's weight is no data
         if step.result in weights or isinstance(step.node.op, _LAYERS):
             weights.update(use.value for use in step.uses[step.result not in weights :])
-    batch = 0
+    sizes = []
     for step in reversed(record.steps):
         op, first = step.node.op, step.uses[0].value
         starts = isinstance(op, _LAYERS) or hasattr(op, "window") or (isinstance(op, MatMul) and not first.needs_grad)
         if step.result not in weights and (starts or any(use.value in data for use in step.uses)):
-            batch = batch or step.node.shape[0]
+            sizes += step.node.shape[:1] if starts else ()
             data.add(step.result)
     for step in record.steps:  # what is combined with data entry by entry, or leads up to it, is data too
         if step.result in data:
             for use in step.uses[: 1 if isinstance(step.node.op, MatMul) else None]:
                 if use.value not in weights and len(use.value.shape) >= len(step.node.shape):
                     data.add(use.value)
+    batch = min(filter(None, sizes), default=0)  # A layer may have merged other axes into the batch's.
     return batch, {value for value in data if value.shape and value.shape[0] == batch > 0}

@@ -1,59 +1,48 @@
-// A plane of numbers as coloured cells, with marks on top and a tip under the pointer.
-
-/** An element. Strings among the children become text, never markup. */
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter((child) => child));
-  return node;
-}
+// A plane of numbers as coloured cells, with marks on top.
 
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const channelsOf = (name) => [1, 3, 5].map((start) => parseInt(themed(name).slice(start, start + 2), 16));
-const tip = document.getElementById("tip");
 
 class Heatmap {
   /** `kind` is "value" or "grad". Heatmaps given one `peak` share a colour scale. */
-  constructor(plane, kind, symbol, caption, peak = peakOf(plane)) {
-    Object.assign(this, { plane, kind, symbol, peak, boxes: [], dots: [], onpoint: () => {} });
+  constructor(plane, kind, label, caption, peak = strongestOf(plane).size) {
+    Object.assign(this, { plane, kind, label, caption, peak, boxes: [], dots: [], onpoint: (cell) => this.mark(cell) });
     this.canvas = element("canvas");
     this.canvas.setAttribute("role", "img");
-    this.canvas.setAttribute("aria-label", `${symbol} ${caption}`);
+    this.canvas.setAttribute("aria-label", `${label} ${caption}`);
     const { rows, columns } = plane;
     const aspect = columns === 1 ? Math.max(1, 4 / rows) : Math.min(Math.max(columns / rows, 0.4), 3);
     this.canvas.style.setProperty("--across", Math.min(1, aspect) || 1);
     this.canvas.style.setProperty("--down", Math.min(1, 1 / aspect) || 1);
-    const scale = rows * columns > 1 ? (peak ? `±${format(peak, 2)}` : "") : "";
-    const title = element("figcaption", "", element("b", "", symbol), ` ${caption}`);
-    this.figure = element("figure", kind, title, this.canvas, element("small", "", `${plane.slice} ${scale}`));
-    this.figure.dataset.symbol = symbol;
+    this.footnote = `${plane.slice} ${rows * columns > 1 && peak ? `±${format(peak, 2)}` : ""}`;
+    this.foot = element("small", "", this.footnote);
+    const title = element("figcaption", "", element("b", "", label), ` ${caption}`);
+    this.figure = element("figure", kind, title, this.canvas, this.foot);
+    this.figure.dataset.label = label;
     this.figure.heatmap = this;
-    this.canvas.onpointermove = this.canvas.onpointerdown = (event) => this.point(event);
-    this.canvas.onpointerleave = (event) => {
-      if (event.pointerType === "touch") return; // a finger leaves at once, and its number should stay
-      tip.hidden = true;
-      this.onpoint(null);
-    };
+    listenToPointer(this);
   }
 
-  point({ clientX, clientY }) {
-    const { left, top, width, height } = this.canvas.getBoundingClientRect();
-    const cell = (fraction, count) => Math.max(0, Math.min(count - 1, Math.floor(fraction * count)));
-    const row = cell((clientY - top) / height, this.plane.rows);
-    const column = cell((clientX - left) / width, this.plane.columns);
-    const number = this.plane.at(row, column);
-    tip.hidden = number === undefined;
-    if (tip.hidden) return;
-    tip.textContent = number === null ? "padding" : `${this.symbol}${subscript(this.plane.index(row, column))} = ${format(number, 7)}`;
-    tip.style.left = `${Math.max(4, Math.min(clientX + 14, innerWidth - tip.offsetWidth - 4))}px`;
-    tip.style.top = `${Math.max(4, clientY - tip.offsetHeight - 12)}px`;
-    this.onpoint([row, column]);
+  /** The same numbers once more, for another part of the page. */
+  copy(caption, plane = this.plane, peak = this.peak) {
+    return new Heatmap(plane, this.kind, this.label, caption, peak);
+  }
+
+  /** The name of the entry at `index`, such as dx[0, 3]. */
+  entry(index) {
+    return this.label + subscript(index);
   }
 
   /** Outline each of `boxes`, given as [row, column, rows = 1, columns = 1]. */
   mark(...boxes) {
+    const changed = boxes.length || this.boxes.length;
     this.boxes = boxes;
-    this.draw();
+    if (changed) this.draw();
+  }
+
+  /** Outline the entries with these indices, as far as they are on show. */
+  markEntries(indices) {
+    this.mark(...indices.map((index) => this.plane.cellOf(index)).filter(Boolean));
   }
 
   draw() {
@@ -64,7 +53,8 @@ class Heatmap {
     const pen = canvas.getContext("2d");
     pen.scale(canvas.width / width, canvas.height / height);
     const [across, down] = [width / plane.columns, height / plane.rows];
-    const pixels = this.paint();
+    if (this.theme !== themed("zero")) [this.theme, this.pixels] = [themed("zero"), this.paint()];
+    const { pixels } = this;
     const bitmap = new OffscreenCanvas(plane.columns, plane.rows);
     bitmap.getContext("2d").putImageData(pixels, 0, 0);
     pen.imageSmoothingEnabled = Math.min(across, down) * devicePixelRatio < 1;
@@ -91,6 +81,12 @@ class Heatmap {
         pen.strokeRect(left, top, right - left, bottom - top);
       }
     }
+  }
+
+  /** Show another plane of the same size. */
+  replace(plane) {
+    Object.assign(this, { plane, theme: null });
+    this.draw();
   }
 
   paint() {

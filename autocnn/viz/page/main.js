@@ -1,140 +1,132 @@
-// The controls, and the graph that follows them.
+// The controls, and drawing the step that they choose.
 
-const byId = (id) => document.getElementById(id);
-const MECHANISMS = { convolution: showConvolution, maxPool: showPool, meanPool: showPool, dense: showDense, softmax: showSoftmax };
-const wanted = { sample: 0, channel: 0, inner: 0 }; // kept while passing layers that have fewer
-const pane = byId("graph");
-const svg = pane.querySelector("svg");
-let current = 0;
+const VIEWS = { convolution: showConvolution, pool: showPool, dense: showDense, softmax: showSoftmax, moves: showMoves, layer: showLayer };
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+const isNarrow = matchMedia("(max-width: 820px)");
 
-function go(position) {
-  current = Math.max(0, Math.min(STEPS.length - 1, position));
-  const step = STEPS[current];
-  byId("count").textContent = `Step ${current + 1} of ${STEPS.length}`;
-  byId("op").textContent = step.op;
-  byId("module").textContent = step.module && `in ${step.module}`;
-  byId("rule").textContent = step.rule;
-  byId("slider").value = current + 1;
-  byId("previous").disabled = current === 0;
-  byId("next").disabled = current === STEPS.length - 1;
-  followInGraph();
-  show();
+/** Every place that Next stops at: the forward pass and then the backward one, by layer or by op. */
+function stops() {
+  const places = state.op === null ? LAYERS.map((_, layer) => ({ layer, op: null })) : OPS.map(({ layer }, op) => ({ layer, op }));
+  return [false, true].flatMap((backward) => inPassOrder(places, backward).map((place) => ({ ...place, backward })));
 }
 
-function show() {
-  const step = STEPS[current];
-  const [mechanism, flow] = [byId("mechanism"), byId("flow")];
-  const picked = offerChoices(step);
-  clearInterval(motion.timer);
-  tip.hidden = true;
-  mechanism.replaceChildren();
-  flow.classList.toggle("compact", "window" in step);
-  flow.classList.toggle("crowded", step.inputs.length > 2 || step.inputs.some((input) => input.expected > 1));
-  const maps = showFlow(flow, step, picked);
-  (MECHANISMS[step.view] ?? showOneCell)(mechanism, step, picked, maps, show);
-  redraw();
+const currentStop = () => stops().findIndex((stop) => ["backward", "layer", "op"].every((key) => stop[key] === state[key]));
+
+/** Browsers refuse very many changes of the address, so it is written only once a drag or a held key has `settled`. */
+function go(place, settled = true) {
+  Object.assign(state, place);
+  Object.assign(pointer, { aimed: null, held: null });
+  render();
+  if (settled) writeAddress();
 }
 
-const redraw = () => document.querySelectorAll("figure").forEach((figure) => figure.heatmap.draw());
+const goToStop = (position, settled) => go(stops().at(Math.max(0, Math.min(position, stops().length - 1))), settled);
+const goToOp = (op) => go({ layer: OPS[op].layer, op });
+const goToLayer = (layer) => go({ layer, op: state.op === null ? null : inPassOrder(LAYERS[layer].ops)[0] });
 
-/** Fill the pickers with what the page holds of this step, and return what they are set to. */
-function offerChoices(step) {
-  const arrays = [step.output, ...step.inputs].map((tensor) => arrayOf(tensor.value));
-  const stacks = arrays.filter((array) => array.shape.length > (array.batched ? 3 : 2));
-  const most = (counts) => Math.max(0, ...counts);
-  const counts = {
-    sample: arrays.some((array) => array.batched) ? PACK.samples.length : 0,
-    channel: most(stacks.map((array) => array.kept[array.batched ? 1 : 0])),
-    inner: most(stacks.filter((array) => !array.batched && array.shape.length > 3).map((array) => array.kept[1])),
+function render() {
+  const focused = document.activeElement.id;
+  const { backward, layer, op } = state;
+  const step = op === null ? stepOfLayer(layer) : OPS[op];
+  const isDark = state.theme ? state.theme === "dark" : prefersDark.matches;
+  Object.assign(document.documentElement.dataset, { theme: isDark ? "dark" : "light", pass: backward ? "backward" : "forward" });
+  showHeading(step);
+  followInOutline(op === null ? LAYERS[layer].ops : [op], op === null ? null : layer, backward);
+
+  const counts = Object.fromEntries(PICKERS.map((name) => [name, 0]));
+  const pick = (name, count) => {
+    counts[name] = Math.max(counts[name], count);
+    return chosenAmong(name, count);
   };
-  if (step.view === "convolution") {
-    const [, x, w] = arrays;
-    const groupsHeld = Math.max(1, Math.floor(x.kept[1] / w.shape[1]));
-    counts.channel = Math.min(w.kept[0], (groupsHeld * w.shape[0]) / step.groups);
-  }
-  const picked = {};
+  const cards = new Cards(step, framesOf(step, pick), backward);
+  cards.show(byId("flow"));
+  byId("mechanism").replaceChildren();
+  const start = cards.flowing(OUTPUT) && (VIEWS[step.view] ?? showEntrywise)(byId("mechanism"), step, cards, pick);
+  offerChoices(counts);
+  resumePointer(start);
+  fitToScreen();
+  if (focused && document.activeElement.id !== focused) (byId(focused) ?? byId("open")).focus({ preventScroll: true });
+}
+
+function showHeading(step) {
+  const { backward, layer, op } = state;
+  const { name, kind, ops } = LAYERS[layer];
+  const [position, count] = [currentStop(), stops().length];
+  const isOpen = op !== null && ops.length > 1;
+  byId("count").textContent = `Step ${layerNumber()}${isOpen ? `.${opNumber()}` : ""} of ${LAYERS.length}`;
+  byId("op").textContent = op === null && ops.length > 1 ? kind : step.title;
+  byId("module").textContent = isOpen ? `op ${opNumber()} of ${ops.length} in ${name}` : name || step.module;
+  byId("rule").textContent = backward ? [step.rule, ...(step.broadcasts ?? [])].join(" ") : step.forward;
+  byId("open").textContent = op === null ? `Open its ${ops.length} ops` : "Step by layer";
+  byId("open").hidden = op === null && ops.length === 1;
+  byId("forward").setAttribute("aria-pressed", !backward);
+  byId("backward").setAttribute("aria-pressed", backward);
+  byId("previous").setAttribute("aria-disabled", position === 0);
+  byId("next").setAttribute("aria-disabled", position === count - 1);
+  Object.assign(byId("slider"), { max: count, value: position + 1 });
+}
+
+/** The position of the wanted choice among `count`. The sample is remembered by its number in the batch. */
+function chosenAmong(name, count) {
+  const wanted = name === "sample" ? PACK.samples.indexOf(state.choices.sample) : state.choices[name];
+  return Math.max(0, Math.min(wanted, count - 1));
+}
+
+function offerChoices(counts) {
   for (const [name, count] of Object.entries(counts)) {
-    picked[name] = Math.max(0, Math.min(wanted[name], count - 1));
-    const option = (_, i) => new Option(name === "sample" ? PACK.samples[i] : i, i, false, i === picked[name]);
+    const numberAt = (i) => (name === "sample" ? PACK.samples[i] : i);
+    const option = (_, i) => new Option(numberAt(i), numberAt(i), false, i === chosenAmong(name, count));
     byId(name).replaceChildren(...Array.from({ length: count }, option));
     byId(name).disabled = count < 2;
   }
-  return picked;
+  byId("slice").parentNode.hidden = counts.slice < 2;
 }
 
-function followInGraph() {
-  const done = new Set();
-  const waiting = new Map();
-  for (const step of STEPS.slice(0, current + 1)) {
-    done.add(step.output.node);
-    for (const { node, received, expected } of step.inputs) {
-      if (received < expected && node !== step.output.node) waiting.set(node, `${received} of ${expected}`);
-      else if (received) waiting.delete(node);
-    }
+/** Shrink the maps until the whole step is on the screen. A phone scrolls instead. */
+function fitToScreen() {
+  const main = document.querySelector("main");
+  for (let size = 15; size >= 4.5; size -= 0.5) {
+    main.style.setProperty("--fitted", `${size}rem`);
+    const tooWide = [...main.children].some((part) => part.scrollWidth > part.clientWidth);
+    if (isNarrow.matches || (main.scrollHeight <= main.clientHeight && !tooWide)) break;
   }
-  const active = byId(STEPS[current].output.node);
-  svg.querySelectorAll(".tally").forEach((tally) => tally.remove());
-  for (const node of svg.querySelectorAll(".node")) {
-    node.classList.toggle("current", node === active);
-    node.classList.toggle("done", done.has(node.id));
-    node.classList.toggle("waiting", waiting.has(node.id));
-    if (waiting.has(node.id)) {
-      const { x, y, width } = node.getBBox();
-      const tally = document.createElementNS(svg.namespaceURI, "text");
-      for (const [name, value] of Object.entries({ class: "tally", x: x + width - 22, y: y + 3 })) tally.setAttribute(name, value);
-      tally.textContent = waiting.get(node.id);
-      node.parentNode.append(tally);
-    }
-  }
-  for (const edge of svg.querySelectorAll(".edge:not(.constant)")) {
-    const [first, last] = edge.getAttribute("class").match(/\d+/g).map(Number);
-    edge.classList.toggle("ahead", first > current + 1);
-    edge.classList.toggle("current", first === current + 1 || last === current + 1);
-  }
-  const [box, frame] = [active.getBoundingClientRect(), pane.getBoundingClientRect()];
-  pane.scrollBy((box.left + box.right - frame.left - frame.right) / 2, (box.top + box.bottom - frame.top - frame.bottom) / 2);
+  heatmaps().forEach((map) => map.draw());
 }
 
-function setTheme(dark) {
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  redraw();
+function choose(change) {
+  change();
+  render();
+  writeAddress();
 }
 
-byId("slider").max = STEPS.length;
-byId("slider").oninput = (event) => go(event.target.value - 1);
-byId("previous").onclick = () => go(current - 1);
-byId("next").onclick = () => go(current + 1);
-for (const name of Object.keys(wanted)) {
-  byId(name).onchange = (event) => ((wanted[name] = Number(event.target.value)), show());
-}
+byId("slider").oninput = (event) => goToStop(event.target.value - 1, false);
+byId("slider").onchange = writeAddress;
+byId("previous").onclick = () => goToStop(currentStop() - 1);
+byId("next").onclick = () => goToStop(currentStop() + 1);
+byId("forward").onclick = () => goToStop(0);
+byId("backward").onclick = () => goToStop(stops().length / 2);
+byId("open").onclick = () => go({ op: state.op === null ? inPassOrder(LAYERS[state.layer].ops)[0] : null });
+byId("theme").onclick = () => choose(() => (state.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark"));
+for (const name of PICKERS) byId(name).onchange = (event) => choose(() => (state.choices[name] = Number(event.target.value)));
+
 document.onkeydown = (event) => {
-  const [back, forth] = [current - 1, current + 1]; // a presenter's clicker sends the page keys
-  const target = { ArrowLeft: back, PageUp: back, ArrowRight: forth, PageDown: forth, Home: 0, End: Infinity }[event.key];
-  if (target === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
+  const [back, forth] = [currentStop() - 1, currentStop() + 1]; // A presenter's clicker sends the page keys.
+  const steps = { ArrowLeft: back, PageUp: back, ArrowRight: forth, PageDown: forth };
+  const ends = event.target.tagName === "SELECT" ? {} : { Home: 0, End: Infinity }; // A picker has its own ends.
+  const position = { ...steps, ...ends }[event.key];
+  if (position === undefined || event.target === search || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
-  go(target);
+  goToStop(position, !event.repeat);
 };
-svg.onclick = (event) => {
-  const id = event.target.closest(".node")?.id;
-  const own = STEPS.findIndex((step) => step.output.node === id);
-  const position = own >= 0 ? own : STEPS.findLastIndex((step) => step.inputs.some((input) => input.node === id));
-  if (position >= 0) go(position);
-};
+document.onkeyup = writeAddress;
+prefersDark.onchange = render;
+addEventListener("resize", fitToScreen);
+addEventListener("hashchange", () => (readAddress(), go({}, false)));
 
-// The graph shrinks to fit its pane only while it stays legible; after that the pane scrolls.
-const naturalWidth = svg.viewBox.baseVal.width;
-svg.style.width = `clamp(${naturalWidth / 21}rem, 100%, ${naturalWidth / 12}rem)`;
-const limits = [
+const limits = theRest(
   PACK.samples.length < PACK.batch && `${PACK.samples.length} of the ${PACK.batch} samples (a weight's gradient sums them all)`,
-  PACK.arrays.some(({ kept, shape, batched }) => kept.some((size, axis) => size < shape[axis] && (axis || !batched))) &&
-    "the first channels, rows and columns of large tensors",
-].filter(Boolean);
-byId("held").textContent = limits.length ? `The page holds ${limits.join(" and ")}.` : "";
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.onchange = () => setTheme(prefersDark.matches);
-byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
-const goToLink = () => go((parseInt(location.hash.slice(1), 10) || 1) - 1);
-addEventListener("hashchange", goToLink);
-addEventListener("resize", () => (followInGraph(), redraw()));
-setTheme(prefersDark.matches);
-goToLink();
+  PACK.arrays.some(isCropped) && "the first channels, rows and columns of large tensors",
+);
+byId("held").textContent = limits && `The page holds ${limits}.`;
+readAddress();
+render();

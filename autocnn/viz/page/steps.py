@@ -1,93 +1,109 @@
-"""What the page says about each step."""
+"""What the page knows of a pass: its tensors, its ops, and the layers that the ops form."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from ...autograd import Tensor, no_grad
-from ...kernels.types import Array
-from ...ops.activation import softmax
-from ...ops.conv import Conv2d
-from ...ops.loss import CrossEntropy
-from ...ops.matmul import Linear
-from ...ops.pool import AvgPool2d, MaxPool2d
-from ..folding import Box
-from ..health import CANCELLED, norm, trouble
-from ..names import layer, printable, symbols
-from ..record import Record, Step, Use, Value
+from ...autograd import no_grad
+from ...nn import Parameter
+from ..folding import Box, by_module, deepest_level
+from ..health import CANCELLED
+from ..moves import GATHERS, SCATTERS, moved_inputs
+from ..names import layer, printable
+from ..record import Record, Step, Value
 from ..replay import undisturbed
 from .arrays import Packer
+from .views import is_broadcast, parts_of, view_of
+from .wording import label_of, word
 
-_VIEWS = {Conv2d: "convolution", MaxPool2d: "maxPool", AvgPool2d: "meanPool", Linear: "dense", CrossEntropy: "softmax"}
 
-
-def describe(record: Record, boxes: list[Box], packer: Packer) -> list[dict[str, Any]]:
-    nodes = {value: f"n{number}" for number, box in enumerate(boxes) for value in box.values}
-    sums: dict[Value, Array] = {}
-    described = []
+def describe(record: Record, packer: Packer, depth: int | None) -> dict[str, Any]:
+    """The ops and the layers are in the order of the backward pass. All three refer to one another by position."""
+    layers = by_module(record.steps[::-1], deepest_level(record.steps, depth))[::-1]
+    outputs = {box.steps[-1].result: layer(box.call.name) for box in layers if box.call}
+    values = [*(step.result for step in record.steps), *record.leaves]
+    numbers = {value: number for number, value in enumerate(values)}
+    taken = set(filter(None, map(label_of, values)))
     with undisturbed(), no_grad():
-        for step in record.steps:
-            result = step.result
-            senders = [use.step.number for use in result.uses if use.grad is not None]
-            inputs = [
-                {"symbol": symbol, "node": nodes[use.value], **_input(use, sums, packer)}
-                for use, symbol in zip(step.uses, symbols(step.node))
-            ]
-            output: dict[str, Any] = {
-                "name": result.name,
-                "node": nodes[result],
-                "value": packer.add(result.array, result),
-            }
-            output |= {"senders": senders, "hooked": bool(step.node._hooks), **_gradient(result.grad, result, packer)}
-            text = {"op": printable(step.op), "module": layer(step.module), "rule": step.rule}
-            described.append({**text, "inputs": inputs, "output": output, **_special(step, packer)})
-    return described
+        return {
+            "tensors": [_tensor(value, outputs.get(value), record, packer) for value in values],
+            "ops": [_op(step, numbers, taken, packer) for step in record.steps],
+            "layers": list(map(_layer, layers)),
+        }
 
 
-def _gradient(grad: Array | None, like: Value, packer: Packer) -> dict[str, Any]:
-    if grad is None:
-        return {"grad": None}
-    size, cancelled = norm(grad), like.verdict == CANCELLED
-    health = {"cancelled": cancelled, "trouble": None if cancelled else trouble(size)}
-    return {"grad": packer.add(grad, like), "norm": f"{size:.3g}", **health}
+def _layer(box: Box) -> dict[str, Any]:
+    ops = [step.number - 1 for step in reversed(box.steps)]
+    if box.call is None:
+        return {"ops": ops, "name": "", "kind": printable(box.steps[0].op)}
+    return {"ops": ops, "name": layer(box.call.name), "kind": box.call.kind, "about": box.call.about}
 
 
-def _input(use: Use, sums: dict[Value, Array], packer: Packer) -> dict[str, Any]:
-    value = use.value
-    maker = value.step
-    name = f"{value.name} ({layer(maker.module)})" if maker and maker.module else value.name
-    entry = {"name": name, "value": packer.add(use.array, value), "step": maker and maker.number}
-    entry |= {"needs": use.step.node.needs[use.position], **_gradient(use.grad, value, packer)}
-    if use.grad is not None:
-        sums[value] = np.asarray(sums[value] + use.grad) if value in sums else use.grad  # in the engine's order
-        hooked = bool(value.source._hooks)
-        if use.received == use.expected and value.grad is not None and not hooked:
-            sums[value] = value.grad
-        entry |= {"received": use.received, "expected": use.expected, "sum": packer.add(sums[value], value)}
-        if hooked and not maker and use.received == use.expected:
-            entry["afterHook"] = packer.add(value.grad, value)
-    return entry
+def _op(step: Step, numbers: dict[Value, int], taken: set[str], packer: Packer) -> dict[str, Any]:
+    result, wording = step.result, word(step, taken)
+    inputs = []
+    for use, label in zip(step.uses, wording.inputs):
+        arrays = {"value": packer.add(use.array, use.value), "grad": packer.add(use.grad, use.value)}
+        if is_broadcast(use):
+            arrays["parts"] = packer.add(parts_of(use), result)
+        needs = step.node.needs[use.position]
+        inputs.append(
+            {"tensor": numbers[use.value], "label": label, "needs": needs, "received": use.received, **arrays}
+        )
+    arrays = {"value": packer.add(result.array, result), "grad": packer.add(result.grad, result)}
+    return {
+        "title": printable(step.op),
+        "module": layer(step.module),
+        "forward": wording.forward,
+        "rule": wording.backward,
+        "broadcasts": wording.broadcasts,
+        "output": {"tensor": numbers[result], "label": wording.output, **arrays},
+        "inputs": inputs,
+        **view_of(step, packer),
+    }
 
 
-def _special(step: Step, packer: Packer) -> dict[str, Any]:
-    """What an op with a view of its own needs for it."""
-    op: Any = step.node.op
-    view, dy = _VIEWS.get(type(op)), step.result.grad
-    if view is None or dy is None or not dy.size:
-        return {}
-    details: dict[str, Any] = {"view": view} | ({"window": op.window._asdict()} if hasattr(op, "window") else {})
-    if view == "softmax":
-        logits, targets = map(Tensor, step.inputs)  # type: ignore[arg-type]
-        weights = targets.sum(axis=1, keepdims=True)  # the op takes each sample's t already multiplied by its weight
-        factors = softmax(logits, 1), targets / (weights + (weights == 0)), weights * dy.reshape(-1, 1)
-        details["factors"] = [packer.add(np.broadcast_to(t._array, logits.shape), step.uses[0].value) for t in factors]
-    elif view == "maxPool":
-        details["winners"] = packer.add(step.extras[0], step.result)
-    elif view == "meanPool":
-        details["scale"] = op.scale
-    else:
-        details["groups"] = getattr(op, "groups", 1)
-        if step.uses[0].grad is None:  # backward skips it, but the first layer should show the rule too
-            dx = op.vjp(0, Tensor(dy), *(Tensor(use.array) for use in step.uses))  # type: ignore[arg-type]
-            details["skipped"] = packer.add(dx._array, step.uses[0].value)
-    return details
+def _tensor(value: Value, output_of: str | None, record: Record, packer: Packer) -> dict[str, Any]:
+    verdict, hooked = value.verdict, bool(value.source._hooks)
+    senders = [use for use in value.uses if use.grad is not None]
+    sums = list(accumulate((use.grad for use in senders), lambda a, b: np.asarray(a + b)))  # in the engine's order
+    if sums and not hooked and value.grad is not None:
+        sums[-1] = value.grad  # These are the same numbers, and the page need not hold them twice.
+    shares = [
+        {"op": use.step.number - 1, "grad": packer.add(use.grad, value), "sum": packer.add(so_far, value)}
+        for use, so_far in zip(senders, sums)
+    ]
+    return {
+        "name": _title(value, output_of),
+        "named": value.is_named,
+        "maker": value.step and value.step.number - 1,
+        "listed": _has_own_row(value, record),
+        "value": packer.add(value.array, value),
+        "grad": packer.add(value.grad, value),
+        "shares": shares,
+        "hooked": hooked,
+        "norm": None if value.grad is None else f"{value.grad_norm:.3g}",
+        "cancelled": verdict == CANCELLED,
+        "trouble": None if verdict == CANCELLED else verdict,
+    }
+
+
+def _title(value: Value, output_of: str | None) -> str:
+    step = value.step
+    if value.is_named or step is None:
+        return value.name
+    if output_of:
+        return f"output of {output_of}"
+    first = step.uses[0].value
+    moves = isinstance(step.node.op, GATHERS + SCATTERS) and len(moved_inputs(step)) == 1
+    if moves and isinstance(first.source, Parameter) and value.array.size >= first.array.size:
+        return f"{first.name}, rearranged"
+    return f"result of {value.name}"
+
+
+def _has_own_row(value: Value, record: Record) -> bool:
+    """Whether the list of layers shows this leaf. It leaves out the layers' own tensors, and nameless constants."""
+    if value.step or (value.is_named and not label_of(value) and value.uses[0].step.call):
+        return False
+    return value.is_named or value.needs_grad or (value is record.leaves[0] and len(value.shape) > 1)
