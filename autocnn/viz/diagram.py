@@ -14,7 +14,7 @@ from .drawing import Drawing
 from .folding import MAX_NODES, Box, fold, is_literal
 from .health import CANCELLED, TROUBLES, colour, norm
 from .names import dimensions, layer, printable
-from .record import Call, Record, Use, Value
+from .record import ModuleCall, Record, Use, Value
 from .replay import replay
 
 _LISTED = 4  # the most parameters that a box names
@@ -41,7 +41,7 @@ def draw(record: Record, boxes: list[Box]) -> Drawing:
     )
     drawing.attr(nslimit="20", mclimit="0.5")  # bounds the search for a tidy layout
     drawing.attr(label=_legend(record), labelloc="b")
-    members: dict[Call | None, list[tuple[str, Box]]] = defaultdict(list)
+    members: dict[ModuleCall | None, list[tuple[str, Box]]] = defaultdict(list)
     for number, box in enumerate(boxes):
         members[box.within].append((f"n{number}", box))
     _place(drawing, None, members, 25 if len(boxes) <= 12 else 9)
@@ -68,7 +68,9 @@ def _connect(drawing: Drawing, record: Record, boxes: list[Box]) -> None:
         drawing.edge(user, used, **look)
 
 
-def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tuple[str, Box]]], small: int) -> None:
+def _place(
+    into: graphviz.Digraph, call: ModuleCall | None, members: dict[Any, list[tuple[str, Box]]], small: int
+) -> None:
     """Put the boxes of one module call into a graph, with a frame for each call inside it."""
     for name, box in members.get(call, ()):
         into.node(name, **_node(box, small))
@@ -79,7 +81,9 @@ def _place(into: graphviz.Digraph, call: Call | None, members: dict[Any, list[tu
             into.node(held[0][0], **_node(held[0][1], small, child.name))
             continue
         frame = graphviz.Digraph(f"cluster_{held[0][0]}_{len(child.lineage)}")
-        title = _text(layer(child.name), 11, _MUTED, bold=True) + _text(f"  {child.kind}", 11, _MUTED)
+        title = _text(layer(child.name), 11, _MUTED, bold=True) + _text(
+            f"  {printable(child.kind.__name__)}", 11, _MUTED
+        )
         fill = "#f7f9fc" if len(child.lineage) % 2 else "#edf1f7"
         frame.attr(label=f"<{title}>", labelloc="b", labeljust="l", style="rounded,filled", margin="7")
         frame.attr(color="#d9dfe9", fillcolor=fill)
@@ -92,8 +96,8 @@ def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
     values = box.values
     last, kind = values[-1], "op" if box.steps else "leaf" if values[0].needs_grad else "constant"
     title, notes = last.name, [layer(module)]
-    if box.call:
-        title, notes = box.call.kind, [layer(box.call.name)]
+    if box.module:
+        title, notes = printable(box.module.kind.__name__), [layer(box.module.name)]
     elif len(box.steps) > 1:
         title = f"{len(box.steps):,} ops"
         notes = [" … ".join(dict.fromkeys(filter(None, (box.steps[0].module, box.steps[-1].module))))]

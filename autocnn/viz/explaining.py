@@ -1,26 +1,27 @@
 """One entry of a gradient, written as the sum that it is."""
 
 from collections.abc import Callable, Iterator
+from math import prod
 from operator import index as as_integer
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..autograd import Tensor
-from ..kernels import reference
 from ..kernels.geometry import Window
 from ..kernels.types import Array, Shape
 from ..ops.conv import Conv2d, ConvTranspose2d
 from ..ops.elementwise import Add, Multiply
-from ..ops.indexing import Index, IndexAdd
+from ..ops.indexing import IndexAdd
 from ..ops.matmul import Linear, MatMul
 from ..ops.norm import BatchNorm, Normalize
-from ..ops.shape import Broadcast, Cast, Concatenate, Reshape, Transpose
+from ..ops.shape import Cast
+from .moves import GATHERS, destinations, origins
 from .names import layer
 from .record import Use, Value
-from .replay import replay_in_full
+from .replay import replay_in_full, undisturbed
 
-_MOVES = Reshape, Transpose, Cast, Broadcast, Index, IndexAdd, Concatenate
+_MOVES = *GATHERS, IndexAdd, Cast
 _MAP_AXES = "sample", "row", "column"
 
 
@@ -42,7 +43,7 @@ class Explanation:
         deltas = np.concatenate([np.zeros(0), *(block.deltas.ravel() for block in blocks)])
         inputs = np.concatenate([np.zeros(0), *(block.inputs.ravel() for block in blocks)])
         with np.errstate(all="ignore"):
-            terms = deltas * inputs + 0.0  # which makes -0 plain 0
+            terms = deltas * inputs + 0.0  # Adding 0 turns -0 into 0.
             self.total = float(terms.sum())
         self._order = np.argsort(np.where(np.isnan(terms), -np.inf, -np.abs(terms)), kind="stable")
         self.terms, self.deltas, self.inputs = terms[self._order], deltas[self._order], inputs[self._order]
@@ -56,14 +57,15 @@ class Explanation:
         return ", ".join([block.origin, *(f"{axis} {i}" for axis, i in zip(block.axes, position))])
 
     def table(self, rows: int = 10) -> str:
-        """The largest `rows` terms, what the others come to, and the total."""
+        """The largest `rows` terms, what the others come to, and the total. It is ASCII, for any terminal."""
         count, zeros = len(self.terms), int((self.terms == 0).sum())
+        noun = "term" if count == 1 else "terms"
         lines = [
-            f"∂E/∂{self._entry} = Σ δ·x = {self.total:.6g}   ({count:,} term{'s' * (count != 1)}, {zeros:,} zero)",
-            f"{'δ':>12}   {'x':>11}   {'δ·x':>12}   from",
+            f"dE/d{self._entry} = sum of delta * x = {self.total:.6g}   ({count:,} {noun}, {zeros:,} zero)",
+            f"{'delta':>12}   {'x':>11}   {'delta * x':>12}   from",
         ]
         for rank, (delta, x, term) in enumerate(zip(self.deltas[:rows], self.inputs, self.terms)):
-            lines.append(f"{delta:>12.5g} × {x:>11.5g} = {term:>+12.5g}   {self.place(rank)}")
+            lines.append(f"{delta:>12.5g} * {x:>11.5g} = {term:>+12.5g}   {self.place(rank)}")
         if count > rows:
             lines.append(f"{f'the other {count - rows:,}':>26} = {self.terms[rows:].sum():>+12.5g}")
         return "\n".join([*lines, f"{'total':>26} = {self.total:>+12.5g}"])
@@ -86,7 +88,7 @@ def explain(loss: Tensor, parameter: Tensor, index: Any = ()) -> Explanation:
     if value is None:
         reason = "the loss does not depend on it" if parameter.requires_grad else "it does not require one"
         raise ValueError(f"{parameter.describe()} has no gradient to explain: {reason}")
-    with np.errstate(all="ignore"):
+    with undisturbed():
         return Explanation(value.name + (str(list(index)) if index else ""), list(_blocks(value, index)))
 
 
@@ -107,7 +109,7 @@ def _blocks(start: Value, entry: Shape) -> Iterator[_Block]:
         value, entry, scale = pending.pop()
         uses = [use for use in value.uses if use.grad is not None]
         if value.grad is not None and (value.source._hooks or not uses):
-            change = value.grad[entry] - sum(use.grad[entry] for use in uses)  # type: ignore[index]
+            change = value.grad[entry] - sum(use.grad[entry] for use in uses)
             if change:
                 yield _Block("a hook" if uses else "the loss itself", (), np.array(change), np.array(scale))
         for use in uses:
@@ -124,16 +126,16 @@ def _blocks(start: Value, entry: Shape) -> Iterator[_Block]:
 
 
 def _moved(use: Use, entry: Shape) -> list[Shape]:
-    """Where the entry lands in the op's result, found by sending a marker through."""
-    node, arrays = use.step.node, use.step.inputs
-    markers: list[Any] = [np.zeros(np.shape(a), bool) for a in arrays]  # type: ignore[arg-type]
-    markers[use.position][entry] = True
-    if isinstance(node.op, Multiply):
-        result = np.broadcast_to(markers[use.position], node.shape)
-    else:
-        indexed = isinstance(node.op, Index | IndexAdd)
-        result = node.op.forward(reference, *(markers[:1] + arrays[1:] if indexed else markers))
-    return [tuple(place) for place in np.argwhere(result).tolist()]
+    """The entries of the op's result that this entry of its input becomes."""
+    step, shape = use.step, use.value.shape
+    if isinstance(step.node.op, IndexAdd):
+        return [np.unravel_index(destinations(step)[entry] - 1, step.result.shape)]
+    marked = np.zeros(shape, bool)
+    marked[entry] = True
+    if isinstance(step.node.op, GATHERS):
+        earlier = sum(prod(other.value.shape) for other in step.uses[: use.position])
+        marked = origins(step) == earlier + marked.argmax() + 1
+    return [tuple(place) for place in np.argwhere(np.broadcast_to(marked, step.result.shape)).tolist()]
 
 
 def _becomes_a_weight(value: Value) -> bool:
@@ -145,7 +147,7 @@ def _becomes_a_weight(value: Value) -> bool:
 
 
 def _as_sent(use: Use, entry: Shape) -> Any:
-    return (), use.grad[entry], 1  # type: ignore[index]
+    return (), use.grad[entry], 1
 
 
 def _under_tap(maps: Array, window: Window, row: int, column: int) -> Array:
@@ -177,7 +179,7 @@ def _normalisation(use: Use, entry: Shape) -> Any:
     step: Any = use.step
     if use.position != 1:
         return (_MAP_AXES, step.dy[:, entry[0]], 1) if use.position else None
-    mean, variance = (statistic[entry] for statistic in step.extras or step.inputs[3:])
+    mean, variance = (statistic[entry] for statistic in step.call.results[1:] or step.inputs[3:])
     return _MAP_AXES, step.dy[:, entry[0]], (step.inputs[0][:, entry[0]] - mean) / np.sqrt(variance + step.node.op.eps)
 
 
@@ -187,7 +189,7 @@ def _product(use: Use, entry: Shape) -> Any:
     a, b = a.mT if op.transpose_a else a, b.mT if op.transpose_b else b
     i, j = entry[-2:][:: -1 if (op.transpose_a, op.transpose_b)[use.position] else 1]
     deltas, inputs = (dy[..., j], a[..., i]) if use.position else (dy[..., i, :], b[..., j, :])
-    stack = _broadcast_from(entry[:-2], np.shape(use.array)[:-2], dy.ndim - 2)  # type: ignore[arg-type]
+    stack = _broadcast_from(entry[:-2], np.shape(use.array)[:-2], dy.ndim - 2)
     axes = ("stack",) * (dy.ndim - 2) + ("row" if use.position else "column",)
     return axes, deltas[stack], np.broadcast_to(inputs, deltas.shape)[stack]
 
@@ -207,7 +209,7 @@ def _broadcast_from(entry: Shape, shape: Shape, ndim: int) -> tuple[Any, ...]:
 
 
 def _arrays(use: Use) -> list[Any]:
-    return [use.step.dy, *use.step.inputs[:2]]
+    return [use.step.dy, *use.step.call.arrays[:2]]
 
 
 _FACTORS: dict[type, Callable[[Use, Shape], Any]] = {

@@ -6,7 +6,7 @@ from math import ceil
 from operator import index
 
 from ..nn import Parameter
-from .record import Call, Record, Step, Value
+from .record import ModuleCall, Record, Step, Value
 
 MAX_NODES, NODE_LIMIT = 60, 1000
 _TANGLED = 1000  # with edges longer than this, a drawing is slow to lay out and hard to read
@@ -18,8 +18,8 @@ class Box:
     """Steps that follow one another, in forward order, and the leaves that are drawn with them."""
 
     steps: list[Step]
-    within: Call | None
-    call: Call | None = None  # the module that the box stands for
+    within: ModuleCall | None
+    module: ModuleCall | None = None  # the module that the box stands for
     leaves: list[Value] = field(default_factory=list)
 
     @property
@@ -52,7 +52,7 @@ def _boxes(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
     steps = record.steps[::-1]
     drawn = [leaf for leaf in record.leaves if not is_literal(leaf)]
     if depth is None and len(steps) + len(drawn) <= max_nodes:
-        ops = [Box([step], step.call, None, [u.value for u in step.uses if is_literal(u.value)]) for step in steps]
+        ops = [Box([step], step.within, None, [u.value for u in step.uses if is_literal(u.value)]) for step in steps]
         return [Box([], _home(leaf), leaves=[leaf]) for leaf in drawn] + ops
     level = deepest_level(steps, depth)
     boxes = by_module(steps, level)
@@ -77,7 +77,7 @@ def deepest_level(steps: list[Step], depth: int | None) -> int:
     """How many levels of modules to show: all that there are, or at most `depth`."""
     if depth is not None and index(depth) < 1:
         raise ValueError(f"depth must be at least 1, not {depth}")
-    deepest = max((len(step.call.lineage) for step in steps if step.call), default=1)
+    deepest = max((len(step.within.lineage) for step in steps if step.within), default=1)
     return deepest if depth is None else min(depth, deepest)
 
 
@@ -86,23 +86,23 @@ def is_literal(leaf: Value) -> bool:
     return not leaf.needs_grad and not leaf.shape and not leaf.source.name and len(leaf.uses) == 1
 
 
-def _home(leaf: Value) -> Call | None:
+def _home(leaf: Value) -> ModuleCall | None:
     """A leaf is drawn beside its first user, unless it is that module's input."""
     inside = leaf.uses and (leaf.uses[-1].position or isinstance(leaf.source, Parameter))
-    return leaf.uses[-1].step.call if inside else None
+    return leaf.uses[-1].step.within if inside else None
 
 
 def by_module(steps: list[Step], depth: int) -> list[Box]:
     """A box for each module at `depth` and each shallower one with none inside it; other ops stand alone."""
-    parents = {call.parent for step in steps if step.call for call in step.call.lineage}
+    parents = {call.parent for step in steps if step.within for call in step.within.lineage}
 
-    def unit(step: Step) -> Call | Step:
-        if step.call and len(step.call.lineage) >= depth:
-            return step.call.lineage[depth - 1]
-        return step.call if step.call and step.call not in parents else step
+    def unit(step: Step) -> ModuleCall | Step:
+        if step.within and len(step.within.lineage) >= depth:
+            return step.within.lineage[depth - 1]
+        return step.within if step.within and step.within not in parents else step
 
     return [
-        Box(list(run), key.parent, key) if isinstance(key, Call) else Box([key], key.call)
+        Box(list(run), key.parent, key) if isinstance(key, ModuleCall) else Box([key], key.within)
         for key, run in groupby(steps, unit)
     ]
 

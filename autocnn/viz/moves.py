@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from ..autograd import Tensor, enable_grad, grad, no_grad
+from ..autograd import enable_grad, grad, no_grad, wrap
 from ..kernels.types import Array, Shape
 from ..ops.indexing import Index, IndexAdd
 from ..ops.reduce import Sum
@@ -27,7 +27,7 @@ def origins(step: Step) -> Array:
     """
     shapes = [step.uses[position].value.shape for position in moved_inputs(step)]
     starts = np.cumsum([0, *map(prod, shapes)])
-    indices = [Tensor(use.array) for use in step.uses[len(shapes) :]]
+    indices = [wrap(use.array) for use in step.uses[len(shapes) :]]
     with no_grad():
         numbered = step.node.op(*(_numbered(shape) + start for shape, start in zip(shapes, starts)), *indices)
         constants = step.node.op(*map(np.zeros, shapes), *indices)
@@ -36,16 +36,16 @@ def origins(step: Step) -> Array:
 
 def destinations(step: Step) -> Array:
     """For each input entry of a scatter, the output entry that it is added to, counted from 1."""
-    arrays = [np.zeros(step.uses[0].value.shape), *step.inputs[1:]]
+    arrays = [np.zeros(step.uses[0].value.shape), *step.call.arrays[1:]]
     return gradient_for(step, 0, arrays, _numbered(step.result.shape)).astype(np.uint32)
 
 
 def gradient_for(step: Step, position: int, arrays: list[Array], dy: Array) -> Array:
     """What the step's op would send to one of its inputs, if these were its inputs and its δ."""
-    inputs = [Tensor(array) for array in arrays]
+    inputs = [wrap(array) for array in arrays]
     with enable_grad():
         inputs[position].requires_grad = True
-        return grad(step.node.op(*inputs), inputs[position], Tensor(dy))[0].numpy()
+        return grad(step.node.op(*inputs), inputs[position], wrap(dy))[0].numpy()
 
 
 def _numbered(shape: Shape) -> Array:

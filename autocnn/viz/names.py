@@ -1,6 +1,5 @@
 """What to call the modules and tensors of a graph."""
 
-import inspect
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -8,25 +7,34 @@ from typing import Any
 from ..autograd import Node, Tensor
 from ..kernels.types import Shape
 from ..nn import Module, Parameter
-from ..ops.conv import Conv2d
-from ..ops.custom import Custom
-from ..ops.matmul import Linear
-from ..ops.norm import BatchNorm, Normalize
-from .record import Call, summary_of
+from .record import ModuleCall, Record, Value
+from .rules import symbols
 
-_LONGEST = 200
-_DENSE, _NORM = ["x", "w", "b"], ["x", "weight", "bias", "mean", "var"]
-_SYMBOLS: dict[type, list[str]] = {Conv2d: _DENSE, Linear: _DENSE, BatchNorm: _NORM, Normalize: _NORM}
+_LONGEST, _MOST_ARGUMENTS = 200, 5
 
 
-class Names:
+def name_everything(record: Record, t: Tensor, model: Module | None) -> None:
+    """Give each value of the record its name, and each step the module in which it ran. `t` is the last value."""
+    names = _Paths(model, (step.node for step in record.steps))
+    for step in record.steps:
+        step.within, step.result.name = names.of_scope(step.node.scope), printable(step.op)
+    for leaf in record.leaves:
+        leaf.name = _role(leaf, record)
+    # A node does not know its tensor, so a name inside the graph is found only where an op has saved that tensor.
+    saved = [(use.value, kept[0]) for step in record.steps for use, kept in zip(step.uses, step.node.kept)]
+    for value, tensor in *saved, *((leaf, leaf.source) for leaf in record.leaves), (record.root, t):
+        if name := names.of_tensor(tensor):
+            value.name, value.is_named = name, True
+
+
+class _Paths:
     """Paths as in a state dict, from the given model and from any other module that ran outermost."""
 
     def __init__(self, model: Module | None, nodes: Iterable[Node]) -> None:
         if model is not None and not isinstance(model, Module):
             raise TypeError(f"model must be an nn.Module or None, not {type(model).__name__}")
         self._paths: dict[int, str] = {}
-        self._calls: dict[int, Call] = {}
+        self._calls: dict[int, ModuleCall] = {}
         outermost = {id(module): module for module in (_outermost(node.scope) for node in nodes if node.scope)}
         owners = [module for module in outermost.values() if next(module.children(), None) or _tensors(module)]
         self._model = model if model is not None or len(owners) != 1 else owners[0]
@@ -52,19 +60,16 @@ class Names:
         name = self._paths.get(id(t), t.name)
         return printable(str(name)) if name else None
 
-    def of_scope(self, scope: Any) -> Call | None:
-        """The model itself is the whole picture, so it is no call within it."""
+    def of_scope(self, scope: Any) -> ModuleCall | None:
+        """The model is the whole picture, so it gets no frame of its own."""
         if scope is None:
             return None
         if id(scope) not in self._calls:
             module, outer = scope
             if module is self._model:
                 return self.of_scope(outer)
-            kind = type(module).__name__
-            name = self._paths.get(id(module), kind)
-            self._calls[id(scope)] = Call(
-                printable(name), printable(kind), self.of_scope(outer), summary_of(type(module))
-            )
+            name = self._paths.get(id(module), type(module).__name__)
+            self._calls[id(scope)] = ModuleCall(printable(name), type(module), self.of_scope(outer))
         return self._calls[id(scope)]
 
 
@@ -83,27 +88,14 @@ def _is_class_of(module: Module, name: str) -> bool:
     return name.rpartition(".")[0] == type(module).__name__
 
 
-def symbols(node: Node) -> list[str]:
-    """What an op's rule calls its inputs: the names of the arguments of its forward."""
-    count, names = len(node.sources), _SYMBOLS.get(type(node.op))
-    if isinstance(node.op, Custom):
-        function = node.op.function
-        own = dict(enumerate(inspect.getfullargspec(function).args if inspect.isfunction(function) else ()))
-        names = [own.get(place, f"x{place}") if isinstance(place, int) else place for place in node.op.places]
-    elif names is None:
-        arguments = inspect.signature(node.op.forward).parameters.values()
-        names = [argument.name for argument in arguments if argument.kind is argument.POSITIONAL_OR_KEYWORD][1:]
-    return [*names[:count], *("x" if count == 1 else f"x{position}" for position in range(len(names), count))]
-
-
-def role(node: Node, position: int, first: bool) -> str:
-    """A name for a leaf that has none, as an input of `node`, which may be the `first` op of its graph."""
-    source = node.sources[position]
-    if node.needs[position]:
-        return "parameter" if isinstance(source, Parameter) else "leaf"
-    if first and position == 0 and source.ndim > 1:
+def _role(leaf: Value, record: Record) -> str:
+    """What to call a leaf that has no name."""
+    if leaf.needs_grad:
+        return "parameter" if isinstance(leaf.source, Parameter) else "leaf"
+    use = leaf.uses[-1]
+    if use.step is record.steps[-1] and use.position == 0 and len(leaf.shape) > 1:
         return "input"
-    word = symbols(node)[position] if source.ndim and len(node.sources) <= len(_NORM) else ""
+    word = symbols(use.step.node)[use.position] if leaf.shape and len(use.step.uses) <= _MOST_ARGUMENTS else ""
     return word if len(word) > 2 else "constant"
 
 
@@ -111,7 +103,7 @@ def printable(text: str) -> str:
     """`text` as typed, with a Python escape for each character that has no glyph, such as a line break."""
     if len(text) <= _LONGEST and text.isprintable():
         return text
-    text = text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+    text = text if len(text) <= _LONGEST else text[:_LONGEST] + "..."
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from io import BytesIO
 from os.path import isfile
@@ -93,7 +93,7 @@ def plot_feature_maps(
     if unknown := [name for name in chosen or () if name not in modules]:
         raise ValueError(f"the model has no layer {unknown[0]!r}; it has {', '.join(map(repr, filter(None, modules)))}")
     x, rows = _batch(images)[sample][None], []
-    with _evaluating(model), no_grad(), ExitStack() as hooks:
+    with undisturbed(model), no_grad(), ExitStack() as hooks:
         for name in chosen or [name for name, module in modules.items() if not list(module.children())]:
             title = f"{type(modules[name]).__name__} {name}".strip()
             hooks.enter_context(modules[name].register_forward_hook(lambda m, _, y, t=title: rows.append((t, y))))
@@ -165,7 +165,7 @@ def plot_gradient_flow(loss: Tensor, model: Module | None = None) -> Figure:
 
 def _saliency(model: Module, images: Tensor, target: Any) -> tuple[Array, Array]:
     x = images.detach().requires_grad_()
-    with _evaluating(model), enable_grad():
+    with undisturbed(model), enable_grad():
         scores = model(x).reshape(len(x), -1)
         classes = scores.numpy().argmax(axis=1) if target is None else as_tensor(target).numpy()
         count = scores.shape[1]
@@ -188,16 +188,6 @@ def _at_least_one(limit: int) -> int:
     if limit < 1:
         raise ValueError(f"limit must be at least 1, not {limit}")
     return limit
-
-
-@contextmanager
-def _evaluating(model: Module) -> Iterator[None]:
-    """Run a model without dropout and without moving its statistics, then give each module its mode back."""
-    with ExitStack() as undo, undisturbed():
-        for module in model.modules():
-            undo.callback(setattr, module, "training", module.training)
-        model.eval()
-        yield
 
 
 def _mosaic(axes: Any, tiles: Array, columns: int, title: str) -> None:

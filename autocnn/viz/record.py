@@ -1,36 +1,33 @@
-"""A backward pass written down: the values of a graph, and the step that the engine takes at each op."""
+"""The recorded calls of one backward pass, with the links between them that a viewer follows."""
 
 from __future__ import annotations
 
-import inspect
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import Any
 
-from ..autograd import Node
-from ..kernels.types import Array, Shape
+from ..autograd import Node, Tensor
+from ..kernels.types import Array
 from ..ops.conv import Conv2d, ConvTranspose2d
-from ..ops.custom import Custom
 from ..ops.elementwise import Add
 from ..ops.matmul import Linear
 from ..ops.pool import AvgPool2d
 from ..ops.shape import Reshape
+from ..tracing import Call
 from .health import CANCELLED, norm, trouble
+from .rules import rule_of
 
 
 @dataclass(eq=False)
-class Call:
-    """One call of a module."""
-
+class ModuleCall:
     name: str
-    kind: str
-    parent: Call | None
-    about: str = ""  # the first paragraph of its class's docstring
+    kind: type
+    parent: ModuleCall | None
 
     @cached_property
-    def lineage(self) -> tuple[Call, ...]:
-        """The calls around this one, outermost first, and itself."""
+    def lineage(self) -> tuple[ModuleCall, ...]:
+        """The calls around this one, outermost first, and then this one."""
         return (*(self.parent.lineage if self.parent else ()), self)
 
 
@@ -39,14 +36,17 @@ class Value:
     """A tensor of the graph: an op's result, a leaf or a constant. Unknown arrays are None."""
 
     source: Any  # the engine's Node or Tensor
-    name: str
-    shape: Shape
-    needs_grad: bool
+    array: Array | None
+    grad: Array | None
+    needs_grad: bool = True
+    name: str = ""
     is_named: bool = False  # whether the name is the user's own or a parameter's path
-    array: Array | None = None
-    grad: Array | None = None
     step: Step | None = None  # the op that made it
     uses: list[Use] = field(default_factory=list)  # in the order of the backward pass
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape
 
     @property
     def grad_norm(self) -> float | None:
@@ -54,7 +54,7 @@ class Value:
 
     @property
     def verdict(self) -> str | None:
-        """The gradient's trouble, or CANCELLED where a healthy δ sums to nothing, as just before a batch norm."""
+        """The gradient's trouble, or CANCELLED where a healthy δ sums to nothing, as it does before a batch norm."""
         size = self.grad_norm
         problem = trouble(size)
         if problem not in ("dead", "vanishing") or self.source._hooks:
@@ -62,21 +62,27 @@ class Value:
         value = self
         if len(self.uses) == 1 and isinstance(self.uses[0].step.node.op, Reshape):
             value = self.uses[0].step.result
-        deltas = [use.step.result.grad_norm or 0 if use.is_bias else 0 for use in value.uses]
-        return CANCELLED if min(deltas, default=0) > 1000 * (size or 0) and not trouble(min(deltas)) else problem
+        delta = min((use.step.result.grad_norm or 0 if use.is_bias else 0 for use in value.uses), default=0)
+        return CANCELLED if delta > 1000 * (size or 0) and not trouble(delta) else problem
 
 
 @dataclass(eq=False, repr=False, slots=True)
 class Use:
-    """A value as one input of one op, and the gradient that came back that way."""
+    """A value as one input of one op."""
 
     value: Value
     step: Step
     position: int
-    array: Array | None = None  # what the op read, which differs between uses if a leaf was assigned to
-    grad: Array | None = None
-    received: int = 0  # how many contributions the value has once this one is in
-    expected: int = 0
+
+    @property
+    def array(self) -> Any:
+        """What the op read. It differs between the uses of a leaf that was assigned to."""
+        return self.step.call.arrays[self.position]
+
+    @property
+    def grad(self) -> Any:
+        """The gradient that came back this way, or None."""
+        return self.step.call.grads[self.position] if self.step.call.grads else None
 
     @property
     def is_bias(self) -> bool:
@@ -91,61 +97,74 @@ class Step:
 
     number: int  # from 1, in the engine's order
     node: Node
+    call: Call
     result: Value
-    call: Call | None
+    within: ModuleCall | None = None
     uses: list[Use] = field(default_factory=list)
-    extras: tuple[Array, ...] = ()  # what the op kept beside its result, such as a pool's winners
 
     @property
     def op(self) -> str:
         op = self.node.op
-        return "SumPool2d" if isinstance(op, AvgPool2d) and op.scale == 1 != prod(op.window.size) else op.name
+        sums = isinstance(op, AvgPool2d) and op.scale == 1 and prod(op.window.size) > 1
+        return "SumPool2d" if sums else op.name
 
     @property
     def module(self) -> str:
         """The name of the innermost module that ran the op, or "" outside all of them."""
-        return self.call.name if self.call else ""
+        return self.within.name if self.within else ""
 
     @property
     def rule(self) -> str:
-        """The op's backward rule, as its docstring gives it."""
-        op = self.node.op
-        if isinstance(op, AvgPool2d) and op.scale == 1:
-            return "y = the sum of a window, so every cell of the window gets dy."
-        text = summary_of(op.backward if isinstance(op, Custom) else type(op))
-        return text or "The op's own backward function turns dy into a gradient for each input."
+        return rule_of(self.node.op)
 
     @property
-    def inputs(self) -> list[Array | None]:
-        return [_read_only(use.array) for use in self.uses]
+    def inputs(self) -> list[Any]:
+        return [None if use.value.array is None else _read_only(a) for use, a in zip(self.uses, self.call.arrays)]
 
     @property
-    def output(self) -> Array | None:
+    def output(self) -> Any:
         return _read_only(self.result.array)
 
     @property
-    def dy(self) -> Array | None:
+    def dy(self) -> Any:
         """The complete gradient of the output."""
-        return _read_only(self.result.grad)
+        return _read_only(self.call.dy)
 
     @property
-    def grads(self) -> list[Array | None]:
-        """What each input is sent; None for one that needs no gradient."""
-        return [_read_only(use.grad) for use in self.uses]
+    def grads(self) -> list[Any]:
+        """What each input is sent. It is None for an input that needs no gradient."""
+        return list(map(_read_only, self.call.grads or [None] * len(self.uses)))
 
     def __repr__(self) -> str:
         sent = ", ".join(f"{use.value.name} {use.value.shape}" for use in self.uses if use.value.needs_grad)
-        return f"{self.number}. {self.op}{self.module and f' in {self.module}'}: δ {self.result.shape} → {sent}"
+        return f"{self.number}. {self.op}{self.module and f' in {self.module}'}: dy {self.result.shape} -> {sent}"
 
 
-@dataclass(eq=False, repr=False)
 class Record:
-    """The whole pass. `gap` says why, if it has no gradients."""
+    """The whole pass. If it has no gradients, `gap` says why. The values of the sources in `lost` are unknown."""
 
-    root: Value
-    steps: list[Step]
-    leaves: list[Value]  # constants too, in the order of the forward pass
-    gap: str | None = None
+    def __init__(
+        self, t: Tensor, calls: list[tuple[Node, Call]], grads: dict[Any, Array], lost: set[Any], gap: str | None
+    ) -> None:
+        self.gap = gap
+        self.steps: list[Step] = []
+        values = {} if calls else {t: Value(t, t._array, grads.get(t))}
+        for number, (node, call) in reversed(list(enumerate(calls, 1))):
+            result = values[node] = Value(node, None if node in lost else call.output, call.dy)
+            step = result.step = Step(number, node, call, result)
+            self.steps.append(step)
+            for position, (source, array) in enumerate(zip(node.sources, call.arrays)):
+                if source is None:  # An old graph has let go of this constant.
+                    continue
+                if source not in values:
+                    values[source] = Value(source, None if source in lost else array, grads.get(source), False)
+                values[source].needs_grad |= node.needs[position]
+                step.uses.append(Use(values[source], step, position))
+        self.steps.reverse()
+        for use in (use for step in self.steps for use in step.uses):
+            use.value.uses.append(use)
+        self.leaves = [value for value in values.values() if not value.step]  # with the constants, in forward order
+        self.root = values[t._node or t]
 
     def __del__(self) -> None:
         """Cut the links that point back, so that the activations go now and not at the next garbage collection."""
@@ -156,16 +175,8 @@ class Record:
                 use.value.uses.clear()
 
 
-def summary_of(owner: Any) -> str:
-    """The first paragraph of the docstring of a class or function, on one line."""
-    text = owner.__doc__ or ""
-    if is_dataclass(owner) and text.startswith(f"{owner.__name__}("):  # A dataclass without a docstring makes one up.
-        return ""
-    return " ".join(inspect.cleandoc(text).split("\n\n")[0].split())
-
-
 def _read_only(array: Array | None) -> Array | None:
-    """These arrays are shared with live tensors, which a write must not reach."""
+    """These arrays are shared with live tensors, so nobody may write to them."""
     if array is None:
         return None
     view = array.view()

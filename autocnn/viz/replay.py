@@ -1,19 +1,19 @@
-"""Run the engine's backward pass on a copy of a graph, and write down what it does."""
+"""Put a graph through the shared recorder: its ops once more, and then the engine's backward pass on that copy."""
 
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from ..autograd import Node, Observer, Tensor, backpropagate, no_grad, observe, reverse_order
-from ..autograd.random import generator
+from ..autograd import Node, Tensor, backpropagate, no_grad, observe, reverse_order, wrap
 from ..kernels import host
 from ..kernels.types import Array
 from ..nn import Module
-from .names import Names, printable, role
-from .record import Record, Step, Use, Value
+from ..nn.borrowing import borrowed
+from ..tracing import Recorder
+from .names import name_everything
+from .record import Record
 
 _FORGOTTEN = "a later backward has released this graph's values; run the forward pass again"
 _UNREPEATABLE = "backward has freed this graph, and an op gives another result when run again; look before backward"
@@ -28,21 +28,25 @@ def replay(t: Tensor, model: Module | None = None) -> Record:
             "this tensor has no graph: it was made under no_grad, detached, returned by a compiled step, "
             "or computed from no tensor with requires_grad=True"
         )
-    result = t.numpy()
-    record = _structure(t, model)
-    if not all(step.node.leaf_values for step in record.steps):
-        record.gap = _FORGOTTEN
-        return record
+    nodes, recorder, root = reverse_order([t._node]), Recorder(with_locations=False), t._node or t
+    gap, totals = None, {}
+    result = t._read()
     with undisturbed(), no_grad():
-        copies = _forward(record)
-        freed = any(step.node.extras is None for step in record.steps)
-        if freed and not np.allclose(record.root.array, result, 1e-4, 1e-6, equal_nan=True):  # type: ignore[arg-type]
-            record = _structure(t, model)
-            record.gap = _UNREPEATABLE
-        elif result.size != 1:
-            record.gap = f"gradients need a scalar loss, not shape {t.shape}; sum it, or apply a loss function"
+        copies, lost = _run_again(nodes, recorder, root, result)
+        freed = any(node.extras is None for node in nodes)
+        if not all(node.leaf_values for node in nodes):
+            gap, lost = _FORGOTTEN, set(copies)
+        elif freed and (lost or not np.allclose(copies[root]._array, result, 1e-4, 1e-6, equal_nan=True)):
+            gap, lost = _UNREPEATABLE, set(nodes)
+        elif t.size != 1:
+            gap = f"gradients need a scalar loss, not shape {t.shape}; sum it, or apply a loss function"
         else:
-            _backward(record, copies)
+            with observe(recorder):
+                seed = {copies[root]._node or copies[root]: wrap(np.ones_like(result))}
+                totals = backpropagate(seed, None, retain_graph=True, create_graph=False)
+    grads = {source: totals[copy]._array for source, copy in copies.items() if copy in totals}
+    record = Record(t, [(node, recorder.by_node[copies[node]._node]) for node in nodes], grads, lost, gap)
+    name_everything(record, t, model)
     return record
 
 
@@ -55,102 +59,59 @@ def replay_in_full(loss: Tensor, model: Module | None = None) -> Record:
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
-    """Run users' code unseen by other tools, without warnings, and put back any random numbers that it draws."""
-    bits = generator().bit_generator
-    before = bits.state, np.random.get_state(), random.getstate()
-    try:
-        with observe(None), np.errstate(all="ignore"):
-            yield
-    finally:
-        bits.state = before[0]
-        np.random.set_state(before[1])
-        random.setstate(before[2])
+def undisturbed(*models: Module) -> Iterator[None]:
+    """Run users' code in eval mode, hidden from other tools and without warnings, and then undo what it changed."""
+    with observe(None), borrowed(*models, undo=True), np.errstate(all="ignore"):
+        yield
 
 
-def _structure(t: Tensor, model: Module | None) -> Record:
-    order = reverse_order([t._node])
-    names = Names(model, order)
-    steps, values, leaves = [], {}, []
-    for number, node in enumerate(order, 1):
-        value = values[id(node)] = Value(node, "", node.shape, True)
-        value.step = Step(number, node, value, names.of_scope(node.scope))
-        value.name = printable(value.step.op)
-        steps.append(value.step)
-    for step in reversed(steps):
-        node = step.node
-        for position, (source, needed) in enumerate(zip(node.sources, node.needs)):
-            if source is None:  # a constant that an old graph has let go of
-                continue
-            if id(source) not in values:
-                name = names.of_tensor(source) or role(node, position, step is steps[-1])
-                values[id(source)] = Value(source, name, source.shape, needed, bool(names.of_tensor(source)))
-                leaves.append(values[id(source)])
-            value = values[id(source)]
-            value.needs_grad |= needed
-            step.uses.append(Use(value, step, position))
-        for saved in node.inputs:  # only here can the name of a tensor inside the graph be found
-            if saved.name and id(saved._node) in values:
-                values[id(saved._node)].name = printable(str(saved.name))
-                values[id(saved._node)].is_named = True
-    for step in steps:
-        for use in step.uses:
-            use.value.uses.append(use)
-    if not steps:
-        leaves.append(Value(t, "leaf", t.shape, True))
-    root = steps[0].result if steps else leaves[0]
-    root.name, root.array = names.of_tensor(t) or root.name, t._array
-    root.is_named = bool(names.of_tensor(t))
-    return Record(root, steps, leaves)
+def _run_again(nodes: list[Node], recorder: Recorder, root: Any, result: Array) -> tuple[dict[Any, Tensor], set[Any]]:
+    """A new Tensor for each node and leaf, and the nodes whose true values are lost."""
+    saved = {source: array for node in nodes for source, (_, array) in zip(node.sources, node.kept)}
+    if not nodes or nodes[0].extras is not None:  # The result of a freed graph is computed again, as a check.
+        saved[root] = result
+    copies, lost = {} if nodes else {root: _copy_leaf(root, result, True, {})}, set()
+    for node in reversed(nodes):
+        arrays = node.leaf_values or [np.zeros(())] * len(node.sources)
+        inputs = tuple(
+            copies[source] if type(source) is Node else _copy_leaf(source, array, needed, copies)
+            for source, array, needed in zip(node.sources, arrays, node.needs)
+        )
+        output = saved.get(node, node.output)
+        results, repeatable = _results(node, inputs, output, can_run=lost.isdisjoint(node.sources))
+        if not repeatable:
+            lost.add(node)
+        outputs = tuple(map(wrap, results))
+        copy = Node(node.op, inputs, outputs)
+        copy._hooks, copy.needs = node._hooks, node.needs
+        copy.leaf_values = [None] * len(inputs)  # Without these, the node does not mind a leaf that has changed since.
+        outputs[0]._node, outputs[0]._requires_grad = copy, True
+        recorder.applied(node.op, inputs, outputs)
+        copies[node] = outputs[0]
+    return copies, lost
 
 
-def _forward(record: Record) -> dict[Node, Step]:
-    """Fill in the values, and make a node for each step that is whole even if backward has freed the original."""
-    kept: dict[Node, Array] = {t._node: t._array for step in record.steps for t in step.node.inputs if t._node}
-    if record.root.step:
-        kept[record.root.source] = record.root.array  # type: ignore[assignment]
-    tensors: dict[Value, Tensor] = {}
-    copies = {}
-    for step in reversed(record.steps):
-        node, inputs = step.node, []
-        for use, array in zip(step.uses, node.leaf_values):
-            inputs.append(tensors[use.value] if array is None else Tensor(array))
-            use.array = use.value.array = inputs[-1]._array
-        output, extras = kept.get(node, node.output), node.extras
-        if output is None or extras is None:
-            results = node.op.forward(host, *[t._array for t in inputs])
-            output, *further = results if type(results) is tuple else (results,)
-            extras = tuple(map(Tensor, further)) if extras is None else extras
-        y = tensors[step.result] = Tensor(output)
-        copy = Node(node.op, tuple(inputs), (y, *extras))
-        copy.sources = [t._node or source for t, source in zip(inputs, node.sources)]
-        copy.needs, copy._hooks = node.needs, node._hooks
-        copy.leaf_values = [None] * len(inputs)  # the copy has its own values, so the leaves may have changed
-        y._node, y._requires_grad = copy, True
-        step.result.array, step.extras = y._array, tuple(t._array for t in extras)
-        copies[copy] = step
-    return copies
+def _copy_leaf(leaf: Tensor | None, array: Any, needed: bool, copies: dict[Any, Tensor]) -> Tensor:
+    """One Tensor stands for a leaf in all its uses. Each time, it takes the values that the leaf had then."""
+    copy = copies.setdefault(leaf, wrap(array))
+    copy._array, copy._requires_grad, copy._hooks = array, needed, None if leaf is None else leaf._hooks
+    return copy
 
 
-class _Scribe(Observer):
-    def __init__(self, steps: dict[Node, Step]) -> None:
-        self._steps = steps
+def _results(node: Node, inputs: tuple[Tensor, ...], output: Array | None, can_run: bool) -> tuple[list[Array], bool]:
+    """The op's output and further arrays, and whether they are surely those of the real forward pass."""
+    extras = [t._array for t in node.extras or ()]
+    if output is not None and node.extras is not None:
+        return [output, *extras], True
+    if not (can_run and node.leaf_values):
+        return [np.broadcast_to(np.zeros((), node.dtype), node.shape), *extras], False
 
-    def reversed(self, node: Node, dy: Tensor, grads: Sequence[Tensor | None]) -> None:
-        if step := self._steps.get(node):  # a user's op may run a backward pass of its own
-            step.result.grad = dy._array
-            for use, dx in zip(step.uses, grads):
-                use.grad = None if dx is None else dx._array
+    def run() -> list[Array]:
+        results = node.op.forward(host, *(t._array for t in inputs))
+        return list(results) if type(results) is tuple else [results]
 
-
-def _backward(record: Record, copies: dict[Node, Step]) -> None:
-    start: Any = next(reversed(copies), record.root.source)
-    with observe(_Scribe(copies)):
-        totals = backpropagate({start: Tensor(np.ones_like(record.root.array))}, None, True, False)
-    for leaf in record.leaves:
-        if leaf.needs_grad and leaf.source in totals:
-            leaf.grad = totals[leaf.source]._array
-    for value in *record.leaves, *(step.result for step in record.steps):
-        senders = [use for use in value.uses if use.grad is not None]
-        for received, use in enumerate(senders, 1):
-            use.received, use.expected = received, len(senders)
+    results, repeatable = run(), not node.op.is_random
+    if not node.op.is_built_in:  # A user's op may draw random numbers without declaring it.
+        numeric = [(a, b) for a, b in zip(results, run()) if np.asarray(a).dtype != object]
+        repeatable = repeatable and all(np.array_equal(a, b, equal_nan=True) for a, b in numeric)
+    return (results if node.extras is None else [results[0], *extras]), repeatable

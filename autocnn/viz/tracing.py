@@ -62,7 +62,9 @@ class Trace:
 
     def __repr__(self) -> str:
         lines = list(map(repr, self.steps[:100]))
-        return "\n".join(lines + [f"… and {len(self) - 100:,} more steps"] * (len(self) > 100))
+        if len(self) > 100:
+            lines.append(f"... and {len(self) - 100:,} more steps")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str | None:
         try:

@@ -50,8 +50,8 @@ def test_the_terms_of_a_worked_example():
     explanation = ac.viz.explain((F.conv2d(x, w, stride=2) * [3, -2]).sum(), w, (0, 0, 0, -1))
     assert (explanation.deltas.tolist(), explanation.inputs.tolist(), explanation.total) == ([-2, 3], [4, 2], -2)
     lines = [" ".join(line.split()) for line in str(explanation).splitlines()]
-    assert lines[0] == "∂E/∂w[0, 0, 0, 1] = Σ δ·x = -2 (2 terms, 0 zero)"
-    assert lines[2] == "-2 × 4 = -8 step 3 Conv2d, sample 0, row 0, column 1"
+    assert lines[0] == "dE/dw[0, 0, 0, 1] = sum of delta * x = -2 (2 terms, 0 zero)"
+    assert lines[2] == "-2 * 4 = -8 step 3 Conv2d, sample 0, row 0, column 1"
     assert explanation.table(1).splitlines()[-2].split() == ["the", "other", "1", "=", "+6"]
 
 

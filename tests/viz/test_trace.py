@@ -110,7 +110,7 @@ def test_a_dropped_trace_frees_its_arrays_at_once_and_its_steps_outlive_it():
     gc.disable()
     try:
         steps = ac.viz.trace(loss).steps
-        assert repr(steps[-1]) == "3. Add: δ (3,) → leaf (3,)"
+        assert repr(steps[-1]) == "3. Add: dy (3,) -> leaf (3,)"
         activation = weakref.ref(steps[-1].output.base)
         del steps
         assert activation() is None

@@ -13,6 +13,7 @@ from ...nn import Parameter
 from ...ops.conv import Conv2d, ConvTranspose2d
 from ...ops.matmul import Linear, MatMul
 from ...ops.norm import BatchNorm, Normalize
+from ...ops.pool import AvgPool2d, MaxPool2d
 from ..record import Record, Value
 
 _LAYERS = Conv2d, ConvTranspose2d, Linear, BatchNorm, Normalize  # data first, then weights
@@ -102,7 +103,7 @@ def _find_batch(record: Record) -> tuple[int, set[Value]]:
     sizes = []
     for step in reversed(record.steps):
         op, first = step.node.op, step.uses[0].value
-        starts = isinstance(op, _LAYERS) or hasattr(op, "window") or (isinstance(op, MatMul) and not first.needs_grad)
+        starts = isinstance(op, (*_LAYERS, MaxPool2d, AvgPool2d)) or (isinstance(op, MatMul) and not first.needs_grad)
         if step.result not in weights and (starts or any(use.value in data for use in step.uses)):
             sizes += step.node.shape[:1] if starts else ()
             data.add(step.result)

@@ -44,6 +44,10 @@ class Cards {
     const name = element("p", "name", `${tensor.name} `, element("small", "", tuple(arrayOf(operand.value).shape)));
     const card = (...content) => Object.assign(element("div", "card", name, ...content), { slot });
     if (!this.frames[slot]) return card(note("The page holds no part of it that belongs to the map on show."));
+    if (tensor.lost) {
+      const tiles = element("div", "tiles", ...(this.backward ? this.gradientTiles(slot, operand, tensor) : []));
+      return card(tiles, note("No op kept these values, and they would come out differently if computed again."));
+    }
     const role = slot === OUTPUT ? "output" : tensor.maker === null ? "" : "input";
     this.values[slot] = this.heatmap(slot, operand.value, "value", operand.label, role);
     if (!this.backward) return card(element("div", "tiles", this.values[slot].figure));

@@ -11,8 +11,9 @@ from ..folding import Box, by_module, deepest_level
 from ..health import CANCELLED
 from ..moves import GATHERS, SCATTERS, moved_inputs
 from ..names import layer, printable
-from ..record import Record, Step, Value
+from ..record import Record, Step, Use, Value
 from ..replay import undisturbed
+from ..rules import summary_of
 from .arrays import Packer
 from .views import is_broadcast, parts_of, view_of
 from .wording import label_of, word
@@ -21,7 +22,7 @@ from .wording import label_of, word
 def describe(record: Record, packer: Packer, depth: int | None) -> dict[str, Any]:
     """The ops and the layers are in the order of the backward pass. All three refer to one another by position."""
     layers = by_module(record.steps[::-1], deepest_level(record.steps, depth))[::-1]
-    outputs = {box.steps[-1].result: layer(box.call.name) for box in layers if box.call}
+    outputs = {box.steps[-1].result: layer(box.module.name) for box in layers if box.module}
     values = [*(step.result for step in record.steps), *record.leaves]
     numbers = {value: number for number, value in enumerate(values)}
     taken = set(filter(None, map(label_of, values)))
@@ -35,9 +36,14 @@ def describe(record: Record, packer: Packer, depth: int | None) -> dict[str, Any
 
 def _layer(box: Box) -> dict[str, Any]:
     ops = [step.number - 1 for step in reversed(box.steps)]
-    if box.call is None:
+    if box.module is None:
         return {"ops": ops, "name": "", "kind": printable(box.steps[0].op)}
-    return {"ops": ops, "name": layer(box.call.name), "kind": box.call.kind, "about": box.call.about}
+    return {
+        "ops": ops,
+        "name": layer(box.module.name),
+        "kind": printable(box.module.kind.__name__),
+        "about": summary_of(box.module.kind),
+    }
 
 
 def _op(step: Step, numbers: dict[Value, int], taken: set[str], packer: Packer) -> dict[str, Any]:
@@ -48,10 +54,9 @@ def _op(step: Step, numbers: dict[Value, int], taken: set[str], packer: Packer) 
         if is_broadcast(use):
             arrays["parts"] = packer.add(parts_of(use), result)
         needs = step.node.needs[use.position]
-        inputs.append(
-            {"tensor": numbers[use.value], "label": label, "needs": needs, "received": use.received, **arrays}
-        )
-    arrays = {"value": packer.add(result.array, result), "grad": packer.add(result.grad, result)}
+        received = 0 if use.grad is None else _senders(use.value).index(use) + 1
+        inputs.append({"tensor": numbers[use.value], "label": label, "needs": needs, "received": received, **arrays})
+    arrays = {"value": packer.add(step.call.output, result), "grad": packer.add(result.grad, result)}
     return {
         "title": printable(step.op),
         "module": layer(step.module),
@@ -64,9 +69,13 @@ def _op(step: Step, numbers: dict[Value, int], taken: set[str], packer: Packer) 
     }
 
 
+def _senders(value: Value) -> list[Use]:
+    return [use for use in value.uses if use.grad is not None]
+
+
 def _tensor(value: Value, output_of: str | None, record: Record, packer: Packer) -> dict[str, Any]:
     verdict, hooked = value.verdict, bool(value.source._hooks)
-    senders = [use for use in value.uses if use.grad is not None]
+    senders = _senders(value)
     sums = list(accumulate((use.grad for use in senders), lambda a, b: np.asarray(a + b)))  # in the engine's order
     if sums and not hooked and value.grad is not None:
         sums[-1] = value.grad  # These are the same numbers, and the page need not hold them twice.
@@ -79,7 +88,8 @@ def _tensor(value: Value, output_of: str | None, record: Record, packer: Packer)
         "named": value.is_named,
         "maker": value.step and value.step.number - 1,
         "listed": _has_own_row(value, record),
-        "value": packer.add(value.array, value),
+        "value": packer.add(value.step.call.output if value.step else value.array, value),
+        "lost": value.array is None,
         "grad": packer.add(value.grad, value),
         "shares": shares,
         "hooked": hooked,
@@ -97,13 +107,13 @@ def _title(value: Value, output_of: str | None) -> str:
         return f"output of {output_of}"
     first = step.uses[0].value
     moves = isinstance(step.node.op, GATHERS + SCATTERS) and len(moved_inputs(step)) == 1
-    if moves and isinstance(first.source, Parameter) and value.array.size >= first.array.size:
+    if moves and isinstance(first.source, Parameter) and step.call.output.size >= first.source.size:
         return f"{first.name}, rearranged"
     return f"result of {value.name}"
 
 
 def _has_own_row(value: Value, record: Record) -> bool:
     """Whether the list of layers shows this leaf. It leaves out the layers' own tensors, and nameless constants."""
-    if value.step or (value.is_named and not label_of(value) and value.uses[0].step.call):
+    if value.step or (value.is_named and not label_of(value) and value.uses[0].step.within):
         return False
     return value.is_named or value.needs_grad or (value is record.leaves[0] and len(value.shape) > 1)

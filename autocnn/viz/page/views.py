@@ -28,7 +28,7 @@ _BROADCASTING = (
 def view_of(step: Step, packer: Packer) -> Details:
     """Empty for an op that has only the general view."""
     describe = _VIEWS.get(type(step.node.op))
-    has_numbers = step.dy is not None and all(array.size for array in (step.dy, *step.inputs))
+    has_numbers = all(array is not None and array.size for array in (step.dy, step.output, *step.inputs))
     return describe(step, packer) if describe and has_numbers else {}
 
 
@@ -43,7 +43,7 @@ def parts_of(use: Use) -> Any:
     step = use.step
     if isinstance(step.node.op, elementwise.Add):  # The page holds this array already.
         return step.result.grad
-    arrays = [np.broadcast_to(array, step.result.shape) for array in step.inputs]
+    arrays = [np.broadcast_to(array, step.result.shape) for array in step.call.arrays]
     return gradient_for(step, use.position, arrays, step.dy)
 
 
@@ -65,7 +65,7 @@ def _pool(step: Step, packer: Packer) -> Details:
     op: Any = step.node.op
     details = {"view": "pool", "window": op.window._asdict()}
     if isinstance(op, MaxPool2d):
-        return details | {"winners": packer.add(step.extras[0], step.result)}
+        return details | {"winners": packer.add(step.call.results[1], step.result)}
     return details | {"scale": op.scale}
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ...ops.conv import Conv2d, ConvTranspose2d
 from ...ops.pool import MaxPool2d
-from ..names import symbols
 from ..record import Step, Value
+from ..rules import symbols
 from .views import is_broadcast
 
 _LONGEST_LABEL = 12
