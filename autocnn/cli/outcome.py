@@ -1,20 +1,15 @@
 """What a finished training leaves in its folder: the weights, the results, the report and the drawings."""
 
-import warnings
 from collections.abc import Callable
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from .. import viz
 from ..autograd import Tensor
 from ..data import Dataset
-from ..kernels.types import Array
 from ..nn import Module
-from ..nn.borrowing import borrowed
 from ..training import History, save
-from ..training.serialization import write_whole
-from . import folder, report
+from . import folder
+from .drawings import draw
 from .scores import probabilities
 
 
@@ -46,28 +41,5 @@ def finish(
     folder.write_json(path / folder.RESULTS, results | {"history": history})
     verdict = f"{split} accuracy {right / len(data):.2%} ({right:,} of {len(data):,})"
     summary = f"{verdict.capitalize()}. {results['parameters']:,} parameters, {sizes['training']:,} training samples."
-    _draw(path, model, description, history, loss, summary, (data, chosen, likelihoods))
+    draw(path, model, description, history, loss, summary, (data, chosen, likelihoods))
     return results, verdict
-
-
-def _draw(
-    path: Path,
-    model: Module,
-    description: dict[str, Any],
-    history: History,
-    loss: Callable[[Tensor, Tensor], Tensor],
-    summary: str,
-    judged: tuple[Dataset, Array, Array],
-) -> None:
-    viz.plot_history(history).savefig(curves := BytesIO(), format="png")
-    write_whole(path / folder.CURVES, curves.getvalue())
-    title = f"{description['model']} on {Path(description['data']).name}"
-    write_whole(path / folder.REPORT, report.page(title, summary, curves.getvalue(), description["settings"], judged))
-    x, y = map(Tensor, judged[0].batch([0, -1]))
-    try:
-        with borrowed(model, training=True, undo=True):
-            trace = viz.trace(loss(model(x), y), model, title=title)
-        trace.save(path / folder.GRAPH)
-        trace.save(path / folder.PAGE)
-    except ValueError as error:  # such as a graph past the size limit; the training itself has succeeded
-        warnings.warn(f"{folder.PAGE} was not drawn: {error}", stacklevel=1)

@@ -1,8 +1,8 @@
-"""A run's report as one HTML file: the curves, the confusion matrix and the worst mistakes."""
+"""A run's report as one HTML file: the curves, the gradients' sizes, the confusion matrix and the worst mistakes."""
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from io import BytesIO
 from typing import Any
@@ -11,15 +11,21 @@ import numpy as np
 
 from ..data import Dataset
 from ..kernels.types import Array
+from ..viz.health import EXPLODING, VANISHING, colour, trouble
 from .scores import CHOSEN, TRUE
 
-MOST_CLASSES, MOST_MISTAKES = 30, 24
+MOST_CLASSES, MOST_MISTAKES, MOST_EPOCHS = 30, 24, 8
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1e293b; background: #fff; max-width: 1140px; margin: 2em auto;
   padding: 0 1em; overflow-wrap: anywhere }
 h2 { margin-top: 1.6em } img { max-width: 100% } small, figcaption small { color: #64748b }
+.curves { display: flex; flex-wrap: wrap; align-items: start }
+.curves img { flex: 1 1 280px; width: 280px; max-width: min(100%, 420px) }
+nav { display: flex; flex-wrap: wrap; gap: 0 2em }
+.gradients td { white-space: nowrap; font-variant-numeric: tabular-nums; border: 1px solid #fff }
+.gradients th:first-child { position: sticky; left: 0; background: #fff }
 .wide { overflow-x: auto } table { border-collapse: collapse; overflow-wrap: normal }
 th, td { padding: .3em .7em; text-align: left } th { font-weight: 600 }
 .matrix td { text-align: center; min-width: 1.6em; border: 1px solid #e2e8f0 } .matrix th { text-align: right }
@@ -30,16 +36,27 @@ figure img { width: 128px; height: 128px; object-fit: contain; image-rendering: 
 
 
 def page(
-    title: str, summary: str, curves: bytes, settings: Mapping[str, Any], judged: tuple[Dataset, Array, Array]
+    title: str,
+    summary: str,
+    links: Mapping[str, str],
+    curves: Mapping[str, bytes],
+    gradients: Mapping[str, Sequence[Any]],
+    settings: Mapping[str, Any],
+    judged: tuple[Dataset, Array, Array],
 ) -> bytes:
-    """`judged` is a data set with the classes chosen for it and the probabilities that `scores` keeps."""
+    """`links` and the pictures in `curves` go by their titles. `gradients` has each layer's norms by epoch.
+
+    `judged` is a data set with the classes chosen for it and the probabilities that `scores` keeps.
+    """
     data, chosen, probabilities = judged
     classes = [escape(name) for name in data.classes or ()]
     used = [(name.replace("_", " "), escape(str(value))) for name, value in settings.items() if value is not None]
     parts = [
         _HEAD,
         f"<title>{escape(title)}</title><h1>{escape(title)}</h1><p>{escape(summary)}</p>",
-        f"<h2>Training curves</h2>{_image(curves, 'the loss, accuracy and learning rate by epoch')}",
+        "<nav>" + "".join(f'<a href="{to}">{text}</a>' for text, to in links.items()) + "</nav>",
+        f'<h2>Training curves</h2><div class="curves">{"".join(map(_image, curves.values(), curves))}</div>',
+        _gradients(gradients),
         f'<h2>Confusion matrix</h2><div class="wide">{_confusion(data.labels, chosen, classes)}</div>',
         f"<h2>Worst mistakes</h2>{_mistakes(data, chosen, probabilities, classes)}",
         f"<h2>Settings</h2>{_table(used)}</html>",
@@ -55,13 +72,35 @@ def _image(png: bytes, about: str) -> str:
     return f'<img alt="{about}" src="data:image/png;base64,{b64encode(png).decode()}">'
 
 
+def _gradients(norms: Mapping[str, Sequence[Any]]) -> str:
+    """A table of the layers against some epochs. Each row says which troubles its layer had in any epoch."""
+    if not norms:  # A run that was resumed from an older checkpoint may have none.
+        return ""
+    recorded = np.flatnonzero(np.array([[size is not None for size in sizes] for sizes in norms.values()]).any(axis=0))
+    epochs = np.unique(np.linspace(recorded[0], recorded[-1], MOST_EPOCHS).round().astype(int))
+    rows = []
+    for name, sizes in norms.items():
+        troubles = ", ".join(dict.fromkeys(filter(None, map(trouble, sizes))))
+        cells = [
+            "<td>" if sizes[epoch] is None else f'<td style="background: {colour(sizes[epoch])}55">{sizes[epoch]:.2g}'
+            for epoch in epochs
+        ]
+        rows.append(f"<tr><th>{escape(name)}<br><small>{troubles}</small>{''.join(cells)}")
+    heads = "".join(f"<th>{epoch + 1}" for epoch in epochs)
+    return (
+        "<h2>Gradient size by layer</h2><p>The norm of each layer's gradient at the first step of an epoch, after any "
+        f"clipping. Below {VANISHING:g} it is vanishing, and above {EXPLODING:g} it is exploding.</p>"
+        f'<div class="wide"><table class="gradients"><tr><th>epoch{heads}{"".join(rows)}</table></div>'
+    )
+
+
 def _confusion(labels: Array, chosen: Array, classes: list[str]) -> str:
     pairs = Counter(zip(labels.tolist(), chosen.tolist()))
     if len(classes) > MOST_CLASSES:
         wrong = [(classes[a], classes[b], count) for (a, b), count in pairs.most_common() if a != b][:MOST_CLASSES]
         header = [f"<b>{name}</b>" for name in ("class", "taken for", "samples")]
         return f"<p>The most frequent confusions among {len(classes):,} classes.</p>{_table([header, *wrong])}"
-    upright = ' class="upright"' * (max(map(len, classes)) > 3)
+    upright = ' class="upright"' if max(map(len, classes)) > 3 else ""
     rows = []
     for true, name in enumerate(classes):
         counts = [pairs[true, other] for other in range(len(classes))]

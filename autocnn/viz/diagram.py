@@ -39,7 +39,7 @@ def draw(record: Record, boxes: list[Box]) -> Drawing:
         node_attr={"shape": "box", "fontname": _FONT, "fontsize": "13", "margin": "0.12,0.05", "height": "0.3"},
         edge_attr={"fontname": _FONT, "fontsize": "11", "arrowsize": "0.7"},
     )
-    drawing.attr(nslimit="20", mclimit="0.5")  # bounds the search for a tidy layout
+    drawing.attr(nslimit="20", mclimit="0.5")  # These limit the time spent on a tidy layout.
     drawing.attr(label=_legend(record), labelloc="b")
     members: dict[ModuleCall | None, list[tuple[str, Box]]] = defaultdict(list)
     for number, box in enumerate(boxes):
@@ -54,10 +54,10 @@ def _connect(drawing: Drawing, record: Record, boxes: list[Box]) -> None:
     single = {box.steps[0] for box in boxes if len(box.steps) == 1}
     links: dict[tuple[str, str, int], list[Use]] = defaultdict(list)
     for step in record.steps:
-        apart = step in single and len(step.uses) <= 3  # x * x keeps both its edges; elsewhere one stands for all
+        apart = step in single and len(step.uses) <= 3  # Then x * x keeps both of its edges.
         for use in step.uses:
             if names[step.result] != names[use.value]:
-                links[names[step.result], names[use.value], use.position * apart].append(use)
+                links[names[step.result], names[use.value], use.position if apart else 0].append(use)
     own_box = {box.leaves[0] for box in boxes if not box.steps}
     for (user, used, position), uses in links.items():
         look, value = _edge(uses), uses[0].value
@@ -107,7 +107,7 @@ def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
     if len(box.steps) > 1:
         kind, counts = "folded", Counter(printable(step.op) for step in box.steps)
         listed = [f"{count:,} {op}" if count > 1 else op for op, count in counts.most_common(4)]
-        rows.append(_text(", ".join(listed) + ", …" * (len(counts) > 4)))
+        rows.append(_text(", ".join(listed if len(counts) <= 4 else [*listed, "…"])))
     if box.steps:
         rows += _parameter_rows([leaf for leaf in box.leaves if leaf.needs_grad])
     if len(box.steps) == 1:
@@ -124,7 +124,7 @@ def _node(box: Box, small: int, module: str = "") -> dict[str, str]:
         rows.append(_text(f"its gradient's {CANCELLED}"))
     if problem := next((name for name in TROUBLES if name in found), None):
         partly = found[-1] != problem
-        rows.append(_text(f"{problem} gradient{' inside' * partly}", 11, TROUBLES[problem], bold=True))
+        rows.append(_text(f"{problem} gradient{' inside' if partly else ''}", 11, TROUBLES[problem], bold=True))
         look |= {"class": f"{kind} {problem}", "color": TROUBLES[problem], "penwidth": "2.5"}
         look["fillcolor"] = TROUBLES[problem] + "22"
     cells = "".join(f"<TR><TD>{row}</TD></TR>" for row in rows if row)

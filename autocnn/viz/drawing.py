@@ -72,7 +72,13 @@ class Drawing(graphviz.Digraph):
 @cache
 def _pygraphviz() -> Any:
     """The library, with its fonts loaded quietly: its own Fontconfig warns about a newer system's settings."""
-    import pygraphviz
+    try:
+        import pygraphviz
+    except ImportError as error:
+        raise ImportError(
+            f"drawing a graph needs pygraphviz and the system libraries that it loads ({error}); "
+            "on Debian or Ubuntu: apt install libglib2.0-0 libxrender1 libxext6 libexpat1"
+        ) from error
 
     standard_error = os.dup(2)
     try:

@@ -21,7 +21,7 @@ def name_everything(record: Record, t: Tensor, model: Module | None) -> None:
     for leaf in record.leaves:
         leaf.name = _role(leaf, record)
     # A node does not know its tensor, so a name inside the graph is found only where an op has saved that tensor.
-    saved = [(use.value, kept[0]) for step in record.steps for use, kept in zip(step.uses, step.node.kept)]
+    saved = [(use.value, tensor) for step in record.steps for use, tensor in zip(step.uses, step.node.inputs)]
     for value, tensor in *saved, *((leaf, leaf.source) for leaf in record.leaves), (record.root, t):
         if name := names.of_tensor(tensor):
             value.name, value.is_named = name, True

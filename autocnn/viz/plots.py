@@ -1,12 +1,10 @@
-"""Plots. Each is a matplotlib Figure that pyplot does not know of: `savefig` it, or let a notebook show it."""
+"""Plots of a model. Each is a matplotlib Figure: `savefig` it, or let a notebook show it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
-from io import BytesIO
-from os.path import isfile
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +13,7 @@ from ..autograd import Tensor, as_tensor, enable_grad, grad, no_grad
 from ..kernels.types import Array
 from ..nn import Conv2d, ConvTranspose2d, MapCombination, Module
 from ..ops.base import floating
+from .figures import as_typed, new_figure
 from .health import CANCELLED, EXPLODING, VANISHING, colour
 from .names import dimensions, printable
 from .replay import replay_in_full, undisturbed
@@ -23,32 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SIGNED, _GREY, _MOST_BARS = "RdBu_r", "#94a3b8", 150
-
-
-def plot_history(history: Mapping[str, Sequence[float]]) -> Figure:
-    """Loss, accuracy and learning rate by epoch, from the dict that `ac.fit` returns."""
-    if "loss" not in history:
-        raise ValueError(f'a history needs the key "loss", and this one has {list(history)}')
-    titles = {"loss": "Loss", "accuracy": "Accuracy", "lr": "Learning rate"}
-    curves = {key: np.array(history.get(key, ()), float) for name in titles for key in (name, f"val_{name}")}
-    panels = [name for name in titles if name == "loss" or curves[name].size or curves[f"val_{name}"].size]
-    figure = _figure(3.8 * len(panels), 3.2, layout=None)  # fixed margins halve the time to save it
-    margins = {"left": 0.17 / len(panels), "right": 0.98, "bottom": 0.16, "top": 0.89, "wspace": 0.27}
-    for axes, name in zip(figure.subplots(1, len(panels), squeeze=False, gridspec_kw=margins)[0], panels):
-        for key, label, ink in (name, "training", "#2563eb"), (f"val_{name}", "validation", "#e8641e"):
-            if count := len(curves[key]):
-                axes.plot(range(1, count + 1), curves[key], color=ink, label=label, marker="." if count < 40 else "")
-        axes.set_xlabel("epoch")
-        (broken,) = np.nonzero(~np.isfinite(curves[name]))  # a curve just stops there, which looks like success
-        axes.set_title(titles[name] + (f", not finite at epoch {broken[0] + 1}" if broken.size else ""), y=1)
-        axes.update_datalim([(1, 0), (max(len(curves[name]), 1), 0)], updatey=False)
-        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-        axes.locator_params(nbins=5)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        if curves[f"val_{name}"].size:
-            axes.legend(frameon=False, loc="upper right" if name == "loss" else "lower right")
-    return figure
 
 
 def plot_kernels(layer: Module | Tensor | Array, *, limit: int = 32) -> Figure:
@@ -71,10 +44,12 @@ def plot_kernels(layer: Module | Tensor | Array, *, limit: int = 32) -> Figure:
     if w.ndim != 4 or not w.size:
         raise ValueError(f"kernels have the shape (out, in, rows, columns), not {w.shape}")
     shown = w[: _at_least_one(limit), :limit].swapaxes(0, 1)
-    figure = _figure(8, 1.2 + 6.5 * (len(shown) / shown.shape[1] if len(shown) > 1 else -(-shown.shape[1] // 8) / 8))
+    figure = new_figure(
+        8, 1.2 + 6.5 * (len(shown) / shown.shape[1] if len(shown) > 1 else ceil(shown.shape[1] / 8) / 8)
+    )
     figure.set_figheight(min(figure.get_figheight(), 9))
     axes = figure.subplots()
-    cut = f", the first {limit} maps each way" * (shown.size < w.size)
+    cut = f", the first {limit} maps each way" if shown.size < w.size else ""
     tiles = shown.reshape(-1, *w.shape[2:])
     _mosaic(
         axes, tiles, shown.shape[1] if len(shown) > 1 else 8, f"Kernels{name and f' of layer {name}'}  {w.shape}{cut}"
@@ -105,10 +80,10 @@ def plot_feature_maps(
         rows = [row for row in rows if row[1].shape[2:] != (1, 1)] or rows
         rows = [("input", x)] + [rows[i] for i in np.unique(np.linspace(0, len(rows) - 1, 12).round().astype(int))]
     columns = min(_at_least_one(limit), 16, max(y.shape[1] for _, y in rows))
-    heights = [-(-min(y.shape[1], limit) // columns) for _, y in rows]
-    figure = _figure(max(5, 0.62 * columns + 1), sum(0.62 * height + 0.4 for height in heights))
+    heights = [ceil(min(y.shape[1], limit) / columns) for _, y in rows]
+    figure = new_figure(max(5, 0.62 * columns + 1), sum(0.62 * height + 0.4 for height in heights))
     for axes, (title, y) in zip(figure.subplots(len(rows), squeeze=False, height_ratios=heights)[:, 0], rows):
-        cut = f", the first {limit} maps" * (y.shape[1] > limit)
+        cut = f", the first {limit} maps" if y.shape[1] > limit else ""
         _mosaic(axes, y.numpy()[0, :limit], columns, f"{title}  {dimensions(y.shape[1:])}{cut}")
     return figure
 
@@ -124,7 +99,7 @@ def plot_saliency(model: Module, images: Any, target: Any = None, *, limit: int 
     if x.ndim != 4:
         raise ValueError(f"expected images of shape (N, C, H, W), not {x.shape}")
     gradients, classes = _saliency(model, x, target[:limit] if np.ndim(target) else target)
-    figure = _figure(1.4 * len(x) + 0.4, 3.1)
+    figure = new_figure(1.4 * len(x) + 0.4, 3.1)
     grid = figure.subplots(2, len(x), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for (above, below), image, gradient, chosen in zip(grid.T, x.numpy(), gradients, classes):
         image = (image - image.min()) / (np.ptp(image) or 1)
@@ -145,13 +120,13 @@ def plot_gradient_flow(loss: Tensor, model: Module | None = None) -> Figure:
     inks = [_GREY if verdict == CANCELLED else colour(size) for verdict, size in zip(verdicts, sizes)]
     drawable = np.isfinite(sizes) & (sizes > 0) & [verdict != CANCELLED for verdict in verdicts]
     low, high = sizes[drawable].min(initial=1e-2) / 10, sizes[drawable].max(initial=1) * 10
-    figure = _figure(7.5, 1 + 0.22 * min(len(leaves), _MOST_BARS))
+    figure = new_figure(7.5, 1 + 0.22 * min(len(leaves), _MOST_BARS))
     axes = figure.subplots()
     axes.set(xscale="log", xlim=(low, high), ylim=(len(leaves) - 0.4, -0.6), xlabel="norm of the gradient")
     axes.hlines(range(len(leaves)), low, np.where(drawable, sizes, low), inks, linewidth=9)
-    named = range(0, len(leaves), -(-len(leaves) // _MOST_BARS))
+    named = range(0, len(leaves), ceil(len(leaves) / _MOST_BARS))
     names = [leaves[row].name for row in named]
-    axes.set_yticks(named, names, fontsize=9, **_as_typed("".join(names)))
+    axes.set_yticks(named, names, fontsize=9, **as_typed("".join(names)))
     for row in named:
         if problem := verdicts[row]:
             end = sizes[row] if drawable[row] else low
@@ -193,8 +168,8 @@ def _at_least_one(limit: int) -> int:
 def _mosaic(axes: Any, tiles: Array, columns: int, title: str) -> None:
     """Tiles in rows, on one colour scale around zero. As one image, hundreds cost no more to draw than one."""
     count, height, width = tiles.shape
-    columns, zoom = max(columns, 1), -(-24 // min(height, width, 24))
-    rows, gap = -(-count // columns), max(2, width * zoom // 16)
+    columns, zoom = max(columns, 1), ceil(24 / min(height, width, 24))
+    rows, gap = ceil(count / columns), max(2, width * zoom // 16)
     cells = np.full((rows * columns, height * zoom + gap, width * zoom + gap), np.nan)
     cells[:count, :-gap, :-gap] = tiles.repeat(zoom, 1).repeat(zoom, 2)
     picture = np.block([list(cells[row * columns : (row + 1) * columns]) for row in range(rows)])[:-gap, :-gap]
@@ -202,36 +177,7 @@ def _mosaic(axes: Any, tiles: Array, columns: int, title: str) -> None:
     peak = np.abs(tiles[finite]).max(initial=0) or 1
     image = axes.imshow(picture, cmap=_SIGNED, vmin=-peak, vmax=peak, interpolation="nearest")
     note = "" if finite.all() else f"  ({(~finite).sum():,} not finite)"
-    axes.set_title(printable(title) + note, fontsize=10, loc="left", **_as_typed(title))
+    axes.set_title(printable(title) + note, fontsize=10, loc="left", **as_typed(title))
     axes.set(xticks=[], yticks=[], frame_on=False)
     bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.015, 0, 0.015, 1)), ticks=[-peak, 0, peak], format="%.2g")
     bar.ax.tick_params(labelsize=8)
-
-
-def _as_typed(text: str) -> dict[str, Any]:
-    """Options for users' text: no mathtext, and installed fonts for what the usual one lacks, such as Chinese."""
-    from matplotlib import rcParams
-    from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
-
-    def missing(characters: set[str], path: str) -> set[str]:
-        return {c for c in characters if not get_font(path).get_char_index(ord(c))}
-
-    families, wanted = list(rcParams["font.family"]), missing(set(text), findfont(FontProperties()))
-    for font in sorted(fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)):
-        usable = wanted and font.weight == 400 and not font.name.startswith("Last Resort") and isfile(font.fname)
-        if usable and (left := missing(wanted, font.fname)) != wanted:
-            families, wanted = [*families, font.name], left
-    return {"parse_math": False, "usetex": False, "fontfamily": families}
-
-
-def _figure(width: float, height: float, layout: Any = "constrained") -> Figure:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(width, height), layout=layout)
-    vars(figure)["_repr_png_"] = partial(_as_png, figure)  # a notebook shows a bare Figure only once pyplot has run
-    return figure
-
-
-def _as_png(figure: Figure) -> bytes:
-    figure.savefig(buffer := BytesIO(), format="png")
-    return buffer.getvalue()

@@ -67,7 +67,7 @@ def undisturbed(*models: Module) -> Iterator[None]:
 
 def _run_again(nodes: list[Node], recorder: Recorder, root: Any, result: Array) -> tuple[dict[Any, Tensor], set[Any]]:
     """A new Tensor for each node and leaf, and the nodes whose true values are lost."""
-    saved = {source: array for node in nodes for source, (_, array) in zip(node.sources, node.kept)}
+    saved = {source: array for node in nodes for source, array in zip(node.sources, node.arrays)}
     if not nodes or nodes[0].extras is not None:  # The result of a freed graph is computed again, as a check.
         saved[root] = result
     copies, lost = {} if nodes else {root: _copy_leaf(root, result, True, {})}, set()

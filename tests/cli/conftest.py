@@ -44,7 +44,7 @@ def quick(autocnn, monkeypatch):
     """The same without the drawings, which take most of a tiny training's time."""
     from autocnn.cli import outcome
 
-    monkeypatch.setattr(outcome, "_draw", lambda *_: None)
+    monkeypatch.setattr(outcome, "draw", lambda *_: None)
     return autocnn
 
 

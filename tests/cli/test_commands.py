@@ -291,7 +291,9 @@ def test_the_report_keeps_text_as_text_and_ranks_the_mistakes(count):
     classes = ['<script>&"', "权重", *map(str, range(2, count))]
     data = ac.data.Dataset(np.zeros((3, 1, 2, 2)), [0, 0, 1], classes, ["<i>mild", "<i>worst", "right"])
     likelihoods = np.array([[0.6, 0.4], [0.9, 0.1], [1, 1]])
-    page = report.page("<i>", "<i>", b"", {"label_column": "<i>"}, (data, np.array([1, 1, 1]), likelihoods))
+    page = report.page(
+        "<i>", "<i>", {}, {}, {"<i>": [1.0]}, {"label_column": "<i>"}, (data, np.array([1, 1, 1]), likelihoods)
+    )
     Reader().feed(page.decode())
     assert not {"script", "i"} & Reader.tags and set(classes[:2]) <= set(Reader.text) and "2" in Reader.text
     assert Reader.text.index("<i>worst") < Reader.text.index("<i>mild")

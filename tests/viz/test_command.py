@@ -13,7 +13,7 @@ from autocnn.cli import main
 def first_input(path):
     """The part of the batch that a saved page holds."""
     steps, pack = map(json.loads, re.findall('type="application/json">(.*?)</script>', path.read_text("utf-8")))
-    array = pack["arrays"][steps[-1]["inputs"][0]["value"]]
+    array = pack["arrays"][steps["ops"][-1]["inputs"][0]["value"]]
     return np.frombuffer(base64.b64decode(array["data"]), array["type"]).reshape(array["kept"])
 
 

@@ -42,7 +42,11 @@ class Cards {
     const operand = operandAt(this.step, slot);
     const tensor = TENSORS[operand.tensor];
     const name = element("p", "name", `${tensor.name} `, element("small", "", tuple(arrayOf(operand.value).shape)));
-    const card = (...content) => Object.assign(element("div", "card", name, ...content), { slot });
+    const card = (...content) => {
+      const made = element("div", "card", name, ...content);
+      made.dataset.slot = slot;
+      return made;
+    };
     if (!this.frames[slot]) return card(note("The page holds no part of it that belongs to the map on show."));
     if (tensor.lost) {
       const tiles = element("div", "tiles", ...(this.backward ? this.gradientTiles(slot, operand, tensor) : []));

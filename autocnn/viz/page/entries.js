@@ -37,7 +37,11 @@ function showEntrywise(container, step, cards) {
 
   cards.onpoint = (pointed, entry) => {
     const index = slots.includes(pointed) && usesOf(pointed, entry)[0];
-    if (!index) return cards.mark({ [pointed]: [entry] });
+    if (!index) {
+      const maps = [cards.values[pointed], cards.grads[pointed]].filter(Boolean);
+      cards.mark({ [pointed]: [entry] });
+      return say(numbersAt(entry, maps.map(({ label, plane }) => [label, plane.at(...plane.cellOf(entry))])));
+    }
     const [pairs, sums] = [[], []];
     for (const slot of slots) {
       const { label, value, grad, parts } = operandAt(step, slot);

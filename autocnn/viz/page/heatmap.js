@@ -37,12 +37,18 @@ class Heatmap {
   mark(...boxes) {
     const changed = boxes.length || this.boxes.length;
     this.boxes = boxes;
-    if (changed) this.draw();
+    if (changed) this.drawSoon();
   }
 
   /** Outline the entries with these indices, as far as they are on show. */
   markEntries(indices) {
     this.mark(...indices.map((index) => this.plane.cellOf(index)).filter(Boolean));
+  }
+
+  /** Several changes before the next frame cost one drawing. */
+  drawSoon() {
+    cancelAnimationFrame(this.frame);
+    this.frame = requestAnimationFrame(() => this.draw());
   }
 
   draw() {
@@ -86,7 +92,7 @@ class Heatmap {
   /** Show another plane of the same size. */
   replace(plane) {
     Object.assign(this, { plane, theme: null });
-    this.draw();
+    this.drawSoon();
   }
 
   paint() {

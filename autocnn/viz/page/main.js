@@ -85,12 +85,17 @@ function offerChoices(counts) {
 /** Shrink the maps until the whole step is on the screen. A phone scrolls instead. */
 function fitToScreen() {
   const main = document.querySelector("main");
-  for (let size = 15; size >= 4.5; size -= 0.5) {
-    main.style.setProperty("--fitted", `${size}rem`);
-    const tooWide = [...main.children].some((part) => part.scrollWidth > part.clientWidth);
-    if (isNarrow.matches || (main.scrollHeight <= main.clientHeight && !tooWide)) break;
+  const resize = (size) => main.style.setProperty("--fitted", `${size}rem`);
+  const isTooWide = (part) => part.scrollWidth > part.clientWidth;
+  let [fits, tooLarge] = [4.5, 16];
+  while (!isNarrow.matches && tooLarge - fits > 1) {
+    const size = (fits + tooLarge) / 2;
+    resize(size);
+    if (main.scrollHeight > main.clientHeight || [...main.children].some(isTooWide)) tooLarge = size;
+    else fits = size;
   }
-  heatmaps().forEach((map) => map.draw());
+  resize(fits);
+  heatmaps().forEach((map) => map.drawSoon());
 }
 
 function choose(change) {

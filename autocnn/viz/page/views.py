@@ -8,6 +8,7 @@ import numpy as np
 from ...autograd import Tensor
 from ...ops import elementwise
 from ...ops.activation import softmax
+from ...ops.angles import ArcTan2
 from ...ops.conv import Conv2d, ConvTranspose2d
 from ...ops.indexing import IndexAdd
 from ...ops.loss import CrossEntropy
@@ -21,7 +22,7 @@ from .arrays import Packer
 Details = dict[str, Any]
 _BROADCASTING = (
     elementwise.Add, elementwise.Subtract, elementwise.Multiply, elementwise.Divide, elementwise.Power,
-    elementwise.Remainder, elementwise.Maximum, elementwise.Clip, elementwise.Where,
+    elementwise.Remainder, elementwise.Maximum, elementwise.Minimum, elementwise.Clip, elementwise.Where, ArcTan2,
 )  # fmt: skip
 
 
