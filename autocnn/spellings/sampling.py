@@ -60,8 +60,10 @@ def choices(weights: Array, draws: Array, count: int, replacement: bool) -> Arra
 def bernoulli(x: Any, p: Any = None, *, generator: Any = None) -> Tensor:
     """Ones with the probabilities `x` and zeros otherwise. Given `p`, `x` only sets the shape and dtype."""
     x = as_tensor(x)
-    chances = floating(x if p is None else p).broadcast_to(x.shape)
-    return FromDraws(successes)(chances, rand(x.shape, dtype=np.float64, generator=generator)).astype(x.dtype)
+    draws = rand(x.shape, dtype=np.float64, generator=generator)
+    if isinstance(p, int | float) and 0 <= p <= 1:  # nothing is left to check, so a compiled step need not stop here
+        return (draws < p).astype(x.dtype)
+    return FromDraws(successes)(floating(x if p is None else p).broadcast_to(x.shape), draws).astype(x.dtype)
 
 
 def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, *, dtype: Any = None, **options: Any) -> Tensor:

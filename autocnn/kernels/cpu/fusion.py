@@ -6,26 +6,21 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from math import prod
 
-import numpy as np
-
 from ..reference import shapes
-from ..reference.elementwise import erf
 from ..reference.update import laid_out_like
 from ..symbolic import Call, Computation, Symbol, constant, reduction
 from ..types import Shape
 from .buffers import Buffer, common_order
+from .expressions import Expression, is_constant_number
 from .loops import Loop, add_loops, new_loop
-from .nests import Space, packed
+from .nests import Space
 from .plan import Plan
 from .registry import TUNED
 from .routines.jit import MOST_ARGUMENTS
 from .routines.lanes import ALL, EMITTERS, kind_of
-from .routines.nest import Body, Step, Target
 
 _VIEWS = {shapes.reshape, shapes.transpose, shapes.broadcast_to, shapes.sliced}
-_SLOW = {np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos, np.power, np.remainder, np.floor_divide, erf}
 _LONGEST = 120  # calls in one loop; a longer one compiles slowly and runs out of registers
-_CHEAP_CALLS, _CHEAP_SOURCES = 8, 5  # a value that takes no more is computed again rather than stored
 
 
 def takes(computation: Computation) -> bool:
@@ -70,6 +65,7 @@ class Fuser:
             for operand in call.operands:
                 self._readers[operand].append(call)
         self._outputs = set(computation.outputs)
+        self._recipes: dict[Symbol, list[Symbol]] = {}  # the sources of each stored value that is cheap to make again
         self._open: list[_Group] = []
         self._pending: dict[Symbol, _Group] = {}  # the values that open groups will make
 
@@ -95,7 +91,7 @@ class Fuser:
         for x in call.operands:
             if x in self._pending and (x.shape != shape or self._makers[x].function is reduction):
                 self._close([self._pending[x]])
-        whole = {x for x in call.operands if x.shape == shape and not self._is_number(x)}
+        whole = {x for x in call.operands if x.shape == shape and not is_constant_number(x, self._makers)}
         for group in [group for group in self._open if not whole.isdisjoint(group.touched)]:
             same_axes = None in (group.reduced, joined.reduced) or group.reduced == joined.reduced
             if same_axes and len(group.calls) + len(joined.calls) < _LONGEST:
@@ -121,83 +117,54 @@ class Fuser:
 
     def _loops(self, group: _Group, calls: list[Call]) -> list[Loop]:
         """The loop of these calls, or none if nothing must be stored."""
-        inside, stored = set(calls), dict[Symbol, None]()
-        for call in calls:
-            if self._must_store(call, inside, stored):
-                stored[call.results[0]] = None
+        shape, inside, results = group.shape, set(calls), [call.results[0] for call in calls]
+        loaded = set(Expression(results, self._makers, self._buffers).sources)
+        # A stored value is not worth reading if it follows cheaply from an array that the loop reads anyway.
+        in_memory = set(loaded)
+        for x in loaded if len(calls) > 1 else ():
+            recipe = self._recipes.get(x) if x.shape == shape else None
+            if recipe and all(source in loaded for source in recipe if source.shape == shape):
+                in_memory.remove(x)
+                in_memory.update(source for source in recipe if source not in loaded)
+        stored: list[Symbol] = []
+        for x in results:
+            if self._must_store(x, inside, in_memory.union(stored), group.reduced is not None):
+                stored.append(x)
         if not stored:
             return []
-        sources, numbers, steps = self._expression(list(stored), {})
-        if 1 + len(sources) + len(stored) > MOST_ARGUMENTS:
+        expression = Expression(stored, self._makers, in_memory)
+        if 1 + len(expression.sources) + len(stored) > MOST_ARGUMENTS:
             half = len(calls) // 2
             add_loops(self._plan, self._loops(group, calls[:half]))
             return self._loops(group, calls[half:])
-        index = {x: n for n, x in enumerate([*sources, *numbers, *(step.results[0] for step in steps)])}
-        targets = []
         for x in stored:
-            maker = self._makers[x]
-            is_reduction = maker.function is reduction
-            targets.append(
-                Target(index[maker.operands[0]], x.dtype, maker.settings[0])
-                if is_reduction
-                else Target(index[x], x.dtype)
-            )
-        body = Body(
-            tuple(x.dtype for x in sources),
-            tuple(x.dtype for x in numbers),
-            tuple(Step(step.function, tuple(index[x] for x in step.operands), step.results[0].dtype) for step in steps),
-            tuple(targets),
+            self._remember_recipe(x, in_memory)
+        models = [call.operands[0] for call in expression.steps if call.function is laid_out_like]
+        leaders = [x for x in models if x in in_memory][:1] or expression.streams(shape)
+        reduces = any(self._makers[x].function is reduction for x in stored)
+        space = Space(
+            common_order(len(shape), [self._buffers[x] for x in leaders]), group.reduced or () if reduces else ()
         )
-        streams = len(stored) + sum(x.shape == group.shape for x in sources)
-        cycles = 0.06 * streams + sum(0.4 if step.function in _SLOW else 0.02 for step in steps)
-        constants = packed([self._makers[x].settings[0] for x in numbers])
-        reduced = group.reduced if group.reduced and any(target.reducer for target in targets) else ()
-        buffers = [self._buffers[x] for x in sources]
-        models = [
-            step.operands[0] for step in steps if step.function is laid_out_like and step.operands[0] in self._buffers
-        ]
-        whole = [self._buffers[x] for x in models[:1] or sources if x.shape == group.shape]
-        space = Space(common_order(len(group.shape), whole), reduced)
-        loop = new_loop(self._plan, body, constants, space, group.shape, buffers, cycles * prod(group.shape))
+        sources, work = [self._buffers[x] for x in expression.sources], expression.cycles(shape) * prod(shape)
+        loop = new_loop(self._plan, expression.body(), expression.constants(), space, shape, sources, work)
         self._buffers.update(zip(stored, loop.targets))
         return [loop]
 
-    def _must_store(self, call: Call, inside: set[Call], stored: dict[Symbol, None]) -> bool:
-        (x,) = call.results
-        if x in self._outputs or call.function is reduction:
+    def _must_store(self, x: Symbol, inside: set[Call], in_memory: set[Symbol], reduces: bool) -> bool:
+        """A value that only later loops of the same shape need is computed again there, if that is cheap."""
+        if x in self._outputs or self._makers[x].function is reduction:
             return True
         later = [reader for reader in self._readers[x] if reader not in inside]
-        if not later:
-            return False
         if any(_domain(reader) != x.shape for reader in later):
             return True
-        sources, _, steps = self._expression([x], stored)
-        is_cheap = len(steps) <= _CHEAP_CALLS and not any(step.function in _SLOW for step in steps)
-        return not (is_cheap and len(sources) <= _CHEAP_SOURCES and sum(s.shape == x.shape for s in sources) <= 1)
+        if not later:
+            return False
+        expression = Expression([x], self._makers, in_memory)
+        # The loop after a reduction usually reads the same arrays again, as a norm does.
+        return not expression.is_cheap() or len(expression.streams(x.shape)) > (2 if reduces else 1)
 
-    def _is_number(self, x: Symbol) -> bool:
-        return not x.shape and x in self._makers and self._makers[x].function is constant
-
-    def _expression(
-        self, wanted: list[Symbol], also_stored: dict[Symbol, None]
-    ) -> tuple[list[Symbol], list[Symbol], list[Call]]:
-        """What the wanted values take: the arrays to read, the constant numbers, and the calls in order."""
-        sources, numbers, steps, seen = [], [], [], set()
-
-        def visit(x: Symbol) -> None:
-            if x in seen:
-                return
-            seen.add(x)
-            if self._is_number(x):
-                numbers.append(x)
-            elif x in self._buffers or x in also_stored:
-                sources.append(x)
-            else:
-                for operand in self._makers[x].operands:
-                    visit(operand)
-                if self._makers[x].function is not reduction:
-                    steps.append(self._makers[x])
-
-        for x in wanted:
-            visit(x)
-        return sources, numbers, steps
+    def _remember_recipe(self, x: Symbol, in_memory: set[Symbol]) -> None:
+        expression = Expression([x], self._makers, in_memory)
+        is_entrywise = self._makers[x].function is not reduction
+        if is_entrywise and expression.is_cheap() and len(expression.streams(x.shape)) == 1:
+            self._recipes[x] = expression.sources

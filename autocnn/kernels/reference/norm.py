@@ -1,5 +1,7 @@
 """Batch normalisation of (N, C, ...) maps; every other argument has one entry per channel."""
 
+from math import prod
+
 import numpy as np
 
 from ..kernel import fused
@@ -8,11 +10,13 @@ from ..types import Array, Shape
 
 def mean_and_variance(axes: Shape, x: Array) -> tuple[Array, Array]:
     """Both keep their axes. Float32 is read only once, since float64 has digits to spare for the subtraction."""
-    wide = x.astype(np.float64, copy=False)
-    mean = wide.mean(axis=axes, keepdims=True)
     if x.dtype == np.float64:
+        mean = x.mean(axis=axes, keepdims=True)
         return mean, np.square(x - mean).mean(axis=axes, keepdims=True)
-    var = np.maximum((wide * wide).mean(axis=axes, keepdims=True) - mean * mean, 0)
+    wide, count = x.astype(np.float64), prod(x.shape[axis] for axis in axes)
+    total, squares = wide.sum(axis=axes, keepdims=True), (wide * wide).sum(axis=axes, keepdims=True)
+    mean = total / count
+    var = np.maximum(squares / count - mean * mean, 0)
     return mean.astype(x.dtype), var.astype(x.dtype)
 
 

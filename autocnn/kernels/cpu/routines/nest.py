@@ -22,7 +22,7 @@ from ...reference.shapes import cast
 from . import functions, lanes
 from .jit import ENTRY, routine
 from .lanes import BOOL, EMITTERS, Vector, entry_type, kind_of, where
-from .vectors import I32, I64, call
+from .vectors import I32, I64, call, emit_prefetch
 
 REPEATED, FORWARD, BACKWARD, STRIDED = 0, 1, -1, 2  # how an array runs along the lanes of a vector
 _BYTE = ir.IntType(8)
@@ -155,6 +155,8 @@ class _Writer:
             _Place(self.builder, pointer, strides[nest.vector_level], direction, nest.lanes)
             for pointer, strides, direction in zip(pointers, self.strides, nest.directions)
         ]
+        if level == nest.depth and 0 < nest.vector_level < nest.depth - 1:
+            self._prefetch(pointers)
         self._compute(level, places)
         if level == nest.reduced_from:
             for total, start in self.totals.values():
@@ -166,6 +168,14 @@ class _Writer:
                 self._give(array, target, places[array], is_new)
             if level == nest.reduced_from and target.reducer:
                 self._finish(array, target, places[array])
+
+    def _prefetch(self, pointers: Sequence[Any]) -> None:
+        """The processor does not foresee a walk down the columns of a block, so ask for the next block's lines."""
+        moves = [level == self.nest.depth for level in self.nest.levels]
+        moves += [not target.reducer for target in self.body.targets]
+        for array in np.flatnonzero(moves):
+            if self.nest.directions[array] == FORWARD:
+                emit_prefetch(self.builder, pointers[array], self.strides[array][self.nest.vector_level - 1])
 
     def _compute(self, level: int, places: list[_Place]) -> None:
         body = self.body
