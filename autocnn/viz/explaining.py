@@ -14,15 +14,15 @@ from ..ops.conv import Conv2d, ConvTranspose2d
 from ..ops.elementwise import Add, Multiply
 from ..ops.indexing import IndexAdd
 from ..ops.matmul import Linear, MatMul
-from ..ops.norm import BatchNorm, Normalize
-from ..ops.shape import Cast
+from ..ops.norm import BatchNorm, Normalize, Standardize
+from ..ops.shape import Cast, Reshape
 from .moves import GATHERS, destinations, origins
 from .names import layer
 from .record import Use, Value
 from .replay import replay_in_full, undisturbed
 
 _MOVES = *GATHERS, IndexAdd, Cast
-_MAP_AXES = "sample", "row", "column"
+_SPATIAL_AXES = {0: (), 1: ("position",), 2: ("row", "column"), 3: ("slice", "row", "column")}
 
 
 class _Block(NamedTuple):
@@ -157,16 +157,37 @@ def _under_tap(maps: Array, window: Window, row: int, column: int) -> Array:
     return next(padded[visited] for i, j, visited in window.taps() if (i, j) == (row, column))
 
 
+def _over_maps(use: Use, deltas: Array, inputs: Any) -> Any:
+    """The factors of an op on maps, with the axes that the user's own maps have."""
+    shape = _users_shape(use.step.result, deltas.shape)
+    axes = _SPATIAL_AXES.get(len(shape) - 1, ("position",) * (len(shape) - 1))
+    return ("sample", *axes), deltas.reshape(shape), np.broadcast_to(inputs, deltas.shape).reshape(shape)
+
+
 def _convolution(use: Use, entry: Shape) -> Any:
     op: Any = use.step.node.op
     dy, x, w = _arrays(use)
-    if use.position != 1:
-        return (_MAP_AXES, dy[:, entry[0]], 1) if use.position else None
-    first, second, row, column = entry
-    channel = first // (len(w) // op.groups) * w.shape[1] + second
-    if isinstance(op, ConvTranspose2d):
-        return _MAP_AXES, _under_tap(dy[:, channel], op.window, row, column), x[:, first]
-    return _MAP_AXES, dy[:, first], _under_tap(x[:, channel], op.window, row, column)
+    if use.position == 0:
+        return None
+    deltas, inputs = dy[:, entry[0]], np.ones(())
+    if use.position == 1:
+        first, second, row, column = entry
+        channel = first // (len(w) // op.groups) * w.shape[1] + second
+        if isinstance(op, ConvTranspose2d):
+            deltas, inputs = _under_tap(dy[:, channel], op.window, row, column), x[:, first]
+        else:
+            inputs = _under_tap(x[:, channel], op.window, row, column)
+    return _over_maps(use, deltas, inputs)
+
+
+def _users_shape(result: Value, shape: Shape) -> Shape:
+    """A layer over one or three axes runs as one over two, and a reshape then gives its result the user's axes."""
+    if len(result.uses) != 1 or not isinstance(result.uses[0].step.node.op, Reshape):
+        return shape
+    after = result.uses[0].step.result.shape
+    if 1 in shape[1:] and after[:2] == result.shape[:2]:
+        return shape[0], *after[2:]
+    return (*after[:2], *shape[1:]) if len(after) > 4 and prod(after[:2]) == shape[0] else shape
 
 
 def _dense(use: Use, entry: Shape) -> Any:
@@ -178,9 +199,19 @@ def _normalisation(use: Use, entry: Shape) -> Any:
     """The weight multiplies the normalised input, so that is its x."""
     step: Any = use.step
     if use.position != 1:
-        return (_MAP_AXES, step.dy[:, entry[0]], 1) if use.position else None
+        return _over_maps(use, step.dy[:, entry[0]], 1) if use.position else None
     mean, variance = (statistic[entry] for statistic in step.call.results[1:] or step.inputs[3:])
-    return _MAP_AXES, step.dy[:, entry[0]], (step.inputs[0][:, entry[0]] - mean) / np.sqrt(variance + step.node.op.eps)
+    normalised = (step.inputs[0][:, entry[0]] - mean) / np.sqrt(variance + step.node.op.eps)
+    return _over_maps(use, step.dy[:, entry[0]], normalised)
+
+
+def _standardisation(use: Use, entry: Shape) -> Any:
+    op: Any = use.step.node.op
+    x = use.step.call.arrays[0]
+    if use.position != 1:
+        return _broadcast_terms(use, entry, 1) if use.position else None
+    deviation = np.sqrt(x.var(op.axes, keepdims=True) + op.eps)
+    return _broadcast_terms(use, entry, (x - x.mean(op.axes, keepdims=True)) / deviation)
 
 
 def _product(use: Use, entry: Shape) -> Any:
@@ -195,12 +226,18 @@ def _product(use: Use, entry: Shape) -> Any:
 
 
 def _entrywise(use: Use, entry: Shape) -> Any:
-    dy, *operands = _arrays(use)
-    other = operands[1 - use.position] if isinstance(use.step.node.op, Multiply) else 1
-    reached = _broadcast_from(entry, operands[use.position].shape, dy.ndim)
-    names = {2: ("sample", "unit"), 4: ("sample", "channel", "row", "column")}.get(dy.ndim, ("position",) * dy.ndim)
-    axes = tuple(name for name, key in zip(names, reached) if isinstance(key, slice))
-    return axes, dy[reached], np.broadcast_to(other, dy.shape)[reached]
+    other = use.step.call.arrays[1 - use.position] if isinstance(use.step.node.op, Multiply) else 1
+    return _broadcast_terms(use, entry, other)
+
+
+def _broadcast_terms(use: Use, entry: Shape, inputs: Any) -> Any:
+    """The factors at each entry of the result that this entry of an input was broadcast to."""
+    dy = use.step.dy
+    reached = _broadcast_from(entry, use.array.shape, dy.ndim)
+    names = {2: ("sample", "unit"), 3: ("sample", "channel", "position"), 4: ("sample", "channel", "row", "column")}
+    numbered = tuple(f"axis {axis} at" for axis in range(dy.ndim))
+    axes = tuple(name for name, key in zip(names.get(dy.ndim, numbered), reached) if isinstance(key, slice))
+    return axes, dy[reached], np.broadcast_to(inputs, dy.shape)[reached]
 
 
 def _broadcast_from(entry: Shape, shape: Shape, ndim: int) -> tuple[Any, ...]:
@@ -218,6 +255,7 @@ _FACTORS: dict[type, Callable[[Use, Shape], Any]] = {
     Linear: _dense,
     BatchNorm: _normalisation,
     Normalize: _normalisation,
+    Standardize: _standardisation,
     MatMul: _product,
     Add: _entrywise,
     Multiply: _entrywise,

@@ -43,9 +43,10 @@ def photograph(trace):
                 viewport=size, device_scale_factor=1.5, color_scheme=scheme, reduced_motion="reduce"
             )
             page.set_content(trace.html())
-            page.locator("#slider").fill(str(step))
+            page.locator("#slider").fill(str(len(trace) + step))  # past the forward pass
             page.select_option("#channel", "2")
             page.evaluate("document.activeElement.blur()")
+            page.wait_for_timeout(200)
             keep(name, page.screenshot())
 
 

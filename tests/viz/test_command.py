@@ -3,11 +3,13 @@
 import base64
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
 
 from autocnn.cli import main
+from autocnn.viz import drawing
 
 
 def first_input(path):
@@ -45,6 +47,14 @@ def test_a_run_has_its_page_and_is_drawn_on_its_own_data(tmp_path, data, capsys)
     (tmp_path / "flat.npz").unlink()
     assert main(["graph", str(run), "-o", str(page)]) == 0
     assert "random pixels" in capsys.readouterr().err
+
+
+def test_without_graphviz_a_run_still_gets_its_report_and_its_page(tmp_path, data, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    drawing._pygraphviz.cache_clear()
+    assert main(["train", data, "--model", "mlp", "--epochs", "1", "--out", str(tmp_path / "run")]) == 0
+    assert "apt install" in capsys.readouterr().err
+    assert re.findall('href="(.*?)"', (tmp_path / "run" / "report.html").read_text("utf-8")) == ["backprop.html"]
 
 
 @pytest.mark.parametrize(

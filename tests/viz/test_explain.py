@@ -1,5 +1,7 @@
 """The terms of `explain` are the products that the textbook names, and they add up to `.grad`."""
 
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -96,6 +98,34 @@ def test_other_layers(layer, terms):
     layer = layer().double()
     loss = ac.sin(layer(random(2, 3, 4, 4)) + 1).sum()
     assert len(check(loss, *layer.parameters(), layer.weight).terms) == terms
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "terms", "place"),
+    [
+        (lambda: nn.Conv1d(3, 2, 3), (2, 3, 6), 8, "sample # position #"),
+        (lambda: nn.Conv3d(3, 2, 2, padding=1), (2, 3, 2, 3, 4), 120, "sample # slice # row # column #"),
+        (lambda: nn.ConvTranspose3d(3, 2, 2, 2, bias=False), (2, 3, 2, 3, 4), 48, "sample # slice # row # column #"),
+        (lambda: nn.BatchNorm1d(3), (4, 3), 4, "sample #"),
+        (lambda: nn.BatchNorm3d(3), (2, 3, 2, 2, 2), 16, "sample # slice # row # column #"),
+        (lambda: nn.LayerNorm(3), (4, 3), 4, "sample #"),
+        (lambda: nn.GroupNorm(2, 4), (2, 4, 3, 3), 18, None),
+        (lambda: nn.PReLU(3), (2, 3, 2, 2), None, None),
+    ],
+)
+def test_layers_over_other_numbers_of_axes(layer, shape, terms, place):
+    layer = layer().double()
+    explanation = check(ac.sin(layer(random(*shape)) + 1).sum(), *layer.parameters(), layer.weight, entries=3)
+    assert terms in (None, len(explanation.terms))
+    assert place in (None, " ".join(f"{part.split()[0]} #" for part in explanation.place(0).split(", ")[1:]))
+
+
+def test_what_is_printed_fits_a_windows_code_page(net):
+    model, x, y = net
+    loss = F.cross_entropy(model(x), y)
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    print(ac.viz.explain(loss, model.conv.weight, (0, 0, 0, 0)), ac.viz.trace(loss), file=stream, flush=True)
+    assert stream.buffer.getvalue().startswith(b"dE/dconv.weight[0, 0, 0, 0] = sum of delta * x")
 
 
 def test_a_hook_is_a_term_of_its_own():

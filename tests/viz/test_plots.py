@@ -25,6 +25,21 @@ def test_history():
     assert len(ac.viz.plot_history({"loss": []}).axes) == 1
 
 
+def test_history_shows_the_schedule_within_epochs_and_each_layers_gradient():
+    model = nn.Sequential({"first": nn.Linear(3, 2), "last": nn.Linear(2, 2)})
+    x, y = np.ones((8, 3), np.float32), np.zeros(8, int)
+    grads = ac.grad(F.cross_entropy(model(x), y), list(model.first.parameters()))
+    optimizer = ac.optim.SGD(model.parameters(), lr=0.1)
+    cycle = ac.optim.lr_scheduler.OneCycleLR(optimizer, 0.5, total_steps=10, pct_start=0.2)
+    history = ac.fit(model, (x, y), optimizer, epochs=2, batch_size=2, scheduler=cycle, progress=False)
+    *_, rates, norms = ac.viz.plot_history(history).axes
+    assert rates.lines[0].get_xydata()[1].tolist() == pytest.approx([0.25, 0.5])  # The peak is inside the first epoch.
+    assert [text.get_text() for text in norms.get_legend().get_texts()] == ["first", "last"]
+    assert 10 ** norms.lines[0].get_ydata()[0] == pytest.approx(np.hypot(*(np.linalg.norm(g.numpy()) for g in grads)))
+    history.gradient_norms = {"w": [0.01]}  # as after resuming a checkpoint that has none
+    np.testing.assert_array_equal(ac.viz.plot_history(history).axes[-1].lines[0].get_ydata(), [np.nan, -2])
+
+
 def test_kernels(net):
     model = net[0]
     weight = model.conv.weight.numpy()

@@ -90,7 +90,10 @@ def test_an_op_that_draws_numbers_disturbs_no_generator_and_is_never_shown_wrong
     x = ac.tensor(np.ones(3), requires_grad=True)
     loss = ac.square(Noisy()(x) + 1).sum()
     before = generator().bit_generator.state, np.random.get_state()[2], random.getstate()
-    sent = ac.viz.trace(loss).steps[-1].grads[0]
+    _, square, add, noisy = ac.viz.trace(loss).steps
+    sent = noisy.grads[0]
+    assert noisy.output is None and add.inputs[0] is None  # No op has saved them.
+    assert square.output.sum() == pytest.approx(loss.item())
     assert (generator().bit_generator.state, np.random.get_state()[2], random.getstate()) == before
     loss.backward()
     np.testing.assert_array_equal(sent, x.grad.numpy())

@@ -12,11 +12,11 @@ from ...kernels.types import Array, Shape
 from ...nn import Parameter
 from ...ops.conv import Conv2d, ConvTranspose2d
 from ...ops.matmul import Linear, MatMul
-from ...ops.norm import BatchNorm, Normalize
+from ...ops.norm import BatchNorm, Normalize, Standardize
 from ...ops.pool import AvgPool2d, MaxPool2d
 from ..record import Record, Value
 
-_LAYERS = Conv2d, ConvTranspose2d, Linear, BatchNorm, Normalize  # data first, then weights
+_LAYERS = Conv2d, ConvTranspose2d, Linear, BatchNorm, Normalize, Standardize  # data first, then weights
 _OVERHEAD = 90  # bytes of JSON around one array
 
 
@@ -99,7 +99,7 @@ def _find_batch(record: Record) -> tuple[int, set[Value]]:
     data: set[Value] = set()
     for step in record.steps:  # from the loss back: whatever is made into a layer's weight is no data
         if step.result in weights or isinstance(step.node.op, _LAYERS):
-            weights.update(use.value for use in step.uses[step.result not in weights :])
+            weights.update(use.value for use in (step.uses if step.result in weights else step.uses[1:]))
     sizes = []
     for step in reversed(record.steps):
         op, first = step.node.op, step.uses[0].value

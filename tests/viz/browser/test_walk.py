@@ -224,6 +224,24 @@ def test_a_net_with_branches(show, choices):
     assert min(counts[kind] for kind in ("formulas", "terms", "windows", "winners", "contributions")) > 0
 
 
+@pytest.mark.parametrize(
+    ("layers", "shape"),
+    [
+        (lambda: [nn.Conv1d(2, 4, 3), nn.LayerNorm(6), nn.SiLU(), nn.MaxPool1d(2), nn.Upsample(scale_factor=2)], (8,)),
+        (lambda: [nn.Conv3d(2, 4, 2), nn.GroupNorm(2, 4), nn.GELU(), nn.AvgPool3d(2)], (3, 5, 5)),
+    ],
+)
+def test_signals_and_volumes(show, layers, shape):
+    model = nn.Sequential(*layers())
+    y = model(ac.randn(2, 2, *shape, requires_grad=True))
+    y += 1
+    trace = ac.viz.trace(ac.sin(y.mul_(2)).sum(), model)
+    counts = walk(show(trace, "#forward-1.1&sample=1&channel=1&inner=1&slice=1"), trace)
+    assert min(counts[kind] for kind in ("formulas", "terms", "windows")) > 0
+    assert len(call(show(trace), "walk")) == 2 * (len(model) + 4)
+    assert "Conv2d" in trace.graph().pipe("svg", encoding="utf-8")
+
+
 def test_an_expression_in_the_users_names(show):
     a, b = (ac.tensor(ac.randn(3).numpy(), requires_grad=True, name=name) for name in "ab")
     c = a * b
