@@ -15,11 +15,12 @@ from .causes import explain, explain_shape
 from .differences import AGREEMENT, TOLERANCE, Mismatch, Slopes, jittered, length, random_signs, scale_of
 from .evidence import Evidence
 from .report import Failure
+from .rounding import mismatch_along_paths
 from .source import raising_line
 from .subject import Alone, Run, Whole
 from .symptoms import describe
 
-_IF_CONSTANT = "if this input needs no gradient, as a target does not, pass it as ac.tensor(values)."
+_IF_CONSTANT = "if this input needs no gradient, as a target does not, pass it as a tensor that requires none."
 
 
 class Inquiry:
@@ -30,7 +31,7 @@ class Inquiry:
         self.unclear: list[Call] = []  # users' ops that differences could neither bear out nor refute
 
     def each_input(self) -> Iterator[Alone]:
-        for call in self.run.calls:
+        for call in self.whole.progress.through(self.run.calls, "ops checked alone"):
             for position, needed in enumerate(call.needs):
                 if needed and call.arrays[position].size and call.output.size:
                     yield Alone(call, position, self.run.tape)
@@ -69,7 +70,7 @@ class Inquiry:
             return None
         if mismatch is None:
             is_hidden = verdict.kind == "unclear" and not call.op.is_built_in
-            return (self._despite_rounding(alone, slopes) if is_hidden else None) or self._at_ties(alone, exact)
+            return (self._despite_rounding(alone, near, slopes) if is_hidden else None) or self._at_ties(alone, exact)
         if not given and verdict.error > TOLERANCE and self._right_where_it_can_go(alone, exact):
             return None
         evidence = Evidence(alone, near, slopes, mismatch, rng)
@@ -80,12 +81,12 @@ class Inquiry:
         failure = Failure.of(call, alone.position, cause=cause, kind=kind, detail=detail)
         return failure.showing(mismatch)
 
-    def _despite_rounding(self, alone: Alone, slopes: Slopes) -> Failure | None:
-        """A forward that computes in float32 or less, whatever it is given, allows only a coarse check."""
-        if not (slopes.coarseness > 1 and (mismatch := slopes.gross_mismatch())):
+    def _despite_rounding(self, alone: Alone, arrays: list[Array], slopes: Slopes) -> Failure | None:
+        """A forward that computes in float32 or less, whatever it is given, needs long steps."""
+        if not (mismatch := mismatch_along_paths(alone, arrays, slopes)):
             self.unclear.append(alone.call)
             return None
-        detail = "its forward rounds to float32 or less, which hides single entries. Let it keep its input's dtype."
+        detail = "its forward rounds too much to show single entries. For a cause, let it keep its input's dtype."
         return Failure.of(alone.call, alone.position, detail=detail).showing(mismatch)
 
     def _at_ties(self, alone: Alone, slopes: Slopes) -> Failure | None:
@@ -148,7 +149,10 @@ class Inquiry:
             for position, (copy, array) in enumerate(zip(copies, call.arrays)):
                 if copy.tobytes() != array.tobytes():
                     cause = "its forward writes to this argument, which other ops still need; work on a copy."
-                    found.append((call, Failure.of(call, position, "spoils the values", cause=cause, kind="writes")))
+                    failure = Failure.of(
+                        call, position, "spoils the values", in_forward=True, cause=cause, kind="writes"
+                    )
+                    found.append((call, failure))
         return found
 
     def non_finite(self) -> Failure | None:
@@ -161,7 +165,7 @@ class Inquiry:
             )  # fmt: skip
         if not any(map(first_bad, run.grads)):
             return None
-        for call in reversed(run.calls):
+        for call in reversed(run.tape.calls):
             for position, dx in enumerate(call.grads):
                 if dx is not None and (bad := first_bad(dx)):
                     cause = f"its backward gives a non-finite value, {bad}, from a finite incoming gradient."
@@ -183,7 +187,9 @@ def _non_finite_output(calls: list[Call]) -> Failure | None:
             else:
                 cause = f"its forward gives a non-finite value, {first_bad(call.output)}, from finite inputs."
             position = spoilt[0] if spoilt else call.needs.index(True) if True in call.needs else None
-            return Failure.of(call, position, "gives a non-finite result", cause=cause, kind="non-finite")
+            return Failure.of(
+                call, position, "gives a non-finite result", in_forward=True, cause=cause, kind="non-finite"
+            )
         call = maker
     return None
 

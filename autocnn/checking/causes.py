@@ -10,7 +10,7 @@ import numpy as np
 
 from ..kernels.types import Array
 from ..ops.custom import GradientShapeError
-from .differences import jittered, length
+from .differences import TOLERANCE, jittered, length
 from .evidence import Evidence
 from .layout import Cause, borders, edge_unread, misplaced, rearranged, undilated
 from .subject import Alone, replaced
@@ -18,6 +18,8 @@ from .subject import Alone, replaced
 
 def explain(evidence: Evidence) -> tuple[str, str | None]:
     """The kind of mistake and a sentence about it; the most specific explanations are tried first."""
+    if evidence.is_flat:  # anything that makes the gradient zero would seem to mend it
+        return "unknown", None
     for test in (
         _unrepeatable, _missing, _upstream_ignored, _constant_factor, _wrong_order, rearranged, _activation,
         _elementwise_slips, edge_unread, _terms_dropped, _misrouted_in_window, misplaced, undilated, borders,
@@ -122,7 +124,7 @@ def _constant_factor(e: Evidence) -> Cause | None:
             verdict = elsewhere.compare(elsewhere.direction(e.rng))
             if verdict.kind == "differs" and verdict.error > 2e-5:
                 return None
-    if isclose(factor, -1, rel_tol=1e-5):
+    if isclose(factor, -1, rel_tol=10 * TOLERANCE):
         return "sign", "the sign is flipped: the gradient is the negative of the true one."
     ratio = max(abs(factor), 1 / abs(factor))
     whole = isclose(ratio, round(ratio), rel_tol=2e-5)

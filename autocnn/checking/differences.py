@@ -194,19 +194,6 @@ class Slopes:
         measured = 0.0 if abs(measured) < 1e-9 * abs(claimed) else measured
         return Mismatch(entry, claimed, measured, verdict.step, int(np.sum(chosen)))
 
-    def gross_mismatch(self) -> Mismatch | None:
-        """Where rounding hides single entries, all those whose claims have one sign may still show a large error."""
-        for chosen in filter(np.any, (self.claimed >= 0, self.claimed < 0)):
-            steps = [self.step(np.asarray(chosen, float), size) for size in (4e-2, 2e-2, 1e-2)]
-            claimed = float(self.claimed[chosen].sum())
-            measured = claimed - steps[1].excess / self.scale
-            rounding = steps[1].noise * self.coarseness / 8  # one unit in the last place, where `noise` allows eight
-            doubt = (np.ptp([step.excess for step in steps]) + abs(steps[1].bend.sum()) + rounding) / self.scale
-            if MARGIN * doubt < min(abs(measured), abs(claimed - measured)) > 0.1 * abs(claimed):
-                entry = tuple(np.argwhere(chosen)[0].tolist())
-                return Mismatch(entry, claimed, measured, steps[1].size, int(np.sum(chosen)))
-        return None
-
     def examine(self, directions: Iterable[Array]) -> tuple[Verdict, Mismatch | None]:
         """The least favourable verdict along the directions, and a wrong entry if there is one."""
         verdicts = []

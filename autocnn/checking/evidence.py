@@ -42,6 +42,11 @@ class Evidence:
         return np.nan_to_num(np.choose(np.argmin(bends, axis=0), slopes))
 
     @property
+    def is_flat(self) -> bool:
+        """Whether the true gradient is zero, but for a rare output whose step has crossed a jump."""
+        return bool((self.products == 0).any(axis=0).all() or not self.columns.any() and self.x.shape == self.y.shape)
+
+    @property
     def is_large(self) -> bool:
         return self.x.size + self.y.size > 20_000
 

@@ -1,22 +1,21 @@
 """The error of finite differences against their step size."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .check import prepared
 from .differences import TOLERANCE, length
+from .preparing import prepared
 from .tape import widened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def step_size_errors(fn: Callable[..., Any], inputs: Any = ()) -> dict[str, Any]:
+def step_size_errors(fn: Any, inputs: Any = ()) -> dict[str, Any]:
     """Steps, relative to the values, and how far "one-sided" and "central" differences lie from the gradient."""
     steps, rng = np.logspace(-13, -1, 25), np.random.default_rng(0)
-    with prepared(fn, inputs) as (whole, _):
+    with prepared(fn, inputs) as whole:
         run = whole.run([widened(leaf._array) for leaf in whole.leaves], rng)
         if run.error:
             raise run.error
@@ -31,7 +30,7 @@ def step_size_errors(fn: Callable[..., Any], inputs: Any = ()) -> dict[str, Any]
     return {"step": steps, "one-sided": one_sided, "central": central}
 
 
-def plot_step_sizes(fn: Callable[..., Any], inputs: Any = ()) -> "Figure":
+def plot_step_sizes(fn: Any, inputs: Any = ()) -> "Figure":
     """Plot `step_size_errors`. A right gradient gives two V shapes, and a wrong one a flat floor."""
     from matplotlib.figure import Figure
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ..tracing import Call
 from ..tracing.source import quoted
 from .differences import Mismatch
-from .source import input_name, layer_name
+from .source import backward_definition, input_name, layer_name
 
 
 @dataclass
@@ -27,9 +27,18 @@ class Failure:
     entries: int = 1  # where more, the values are sums over this many entries, of which `index` is the first
     detail: str | None = None
     order: int = 1
+    backward: str | None = None  # where the backward that needs editing is defined, as FILE:LINE
 
     @classmethod
-    def of(cls, call: Call, position: int | None, problem: str = "has a wrong gradient", **fields: Any) -> "Failure":
+    def of(
+        cls,
+        call: Call,
+        position: int | None,
+        problem: str = "has a wrong gradient",
+        in_forward: bool = False,
+        **fields: Any,
+    ) -> "Failure":
+        fields["backward"] = None if in_forward else backward_definition(call.op)
         headline = f"{call.op.name} {problem}"
         if position is not None:
             name = input_name(call.op, position)
@@ -42,14 +51,19 @@ class Failure:
         return self
 
     def __str__(self) -> str:
-        rows = {"at": quoted(self.location), "layer": self.layer, "cause": self.cause or "unknown"}
+        rows: dict[str, str | None] = {"at": quoted(self.backward or self.location)}
+        if self.backward not in (None, self.location):
+            rows["called"] = quoted(self.location)
+        rows |= {"layer": self.layer, "cause": self.cause or "unknown"}
         if self.index is not None:
             other = "the float64 reference gives" if self.kind == "float32" else "finite differences give"
             what = "entry" if self.entries == 1 else f"the sum of {self.entries} entries from"
             rows["worst"] = f"{what} {list(self.index)} is {self.analytic:.6g}, and {other} {self.numeric:.6g}"
         rows["also"] = self.detail
         lines = [
-            f"  {label:6} {text}" if label == "at" else fill(f"  {label:6} {text}", 100, subsequent_indent=" " * 9)
+            f"  {label:6} {text}"
+            if label in ("at", "called")
+            else fill(f"  {label:6} {text}", 100, subsequent_indent=" " * 9)
             for label, text in rows.items()
             if text
         ]

@@ -2,6 +2,7 @@
 
 import gc
 import random
+import sys
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,7 @@ from ..kernels.types import Array
 from ..ops.custom import Custom
 
 _SEARCH_LIMIT = 5000
-_LIBRARIES = "autocnn.", "numpy", "builtins", "_pytest"
+_LIBRARIES = "autocnn.", "numpy", "torch.", "builtins", "_pytest"
 
 
 class Sandbox(Observer):
@@ -78,10 +79,14 @@ class Sandbox(Observer):
         """A user's layer keeps its statistics in a dictionary that it is given, or in its own attributes."""
         if op.is_built_in:
             return
-        holders: list[Any] = [op]
         if isinstance(op, Custom):
-            holders = [f.__self__ for f in (op.function, op.backward) if isinstance(f, MethodType)]
-            holders += [value for value in op.arguments.values() if isinstance(value, dict)]
+            self.keep_state_in([f.__self__ for f in (op.function, op.backward) if isinstance(f, MethodType)])
+            self.keep_state_in([value for value in op.arguments.values() if isinstance(value, dict)])
+        else:
+            self.keep_state_in([op])
+
+    def keep_state_in(self, holders: Sequence[Any]) -> None:
+        """Keep the items of dictionaries, and the attributes of other objects."""
         for holder in holders:
             if isinstance(mapping := holder if isinstance(holder, dict) else getattr(holder, "__dict__", None), dict):
                 self.keep_dict(mapping)
@@ -102,7 +107,9 @@ def _rewinder_of(source: Any) -> Callable[[], None]:
         return partial(setattr, source.bit_generator, "state", source.bit_generator.state)
     if isinstance(source, random.Random):
         return partial(source.setstate, source.getstate())
-    return partial(source.set_state, source.get_state(legacy=False))
+    if isinstance(source, np.random.RandomState):
+        return partial(source.set_state, source.get_state(legacy=False))
+    return partial(source.set_state, source.get_state())  # PyTorch's
 
 
 def _generators_near(root: Any) -> Iterator[Any]:
@@ -110,10 +117,14 @@ def _generators_near(root: Any) -> Iterator[Any]:
 
     A generator cannot announce a draw, so it must be searched for. If one is missed, the check stops with an error.
     """
+    kinds: tuple[type, ...] = np.random.Generator, np.random.RandomState
+    if torch := sys.modules.get("torch"):
+        kinds += (torch.Generator,)
+        yield torch.default_generator
     queue, seen = deque([root]), {id(root): root}
     while queue:
         item = queue.popleft()
-        if isinstance(item, np.random.Generator | np.random.RandomState) or type(item) is random.Random:
+        if isinstance(item, kinds) or type(item) is random.Random:
             yield item
         elif len(seen) < _SEARCH_LIMIT:
             for other in _neighbours(item)[: _SEARCH_LIMIT // 10]:

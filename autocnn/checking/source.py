@@ -6,17 +6,16 @@ import traceback
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..autograd import Op
 from ..ops.custom import Custom
-from ..tracing.source import OWN_FILES
+from ..spellings.function import FunctionCall
+from ..tracing.source import is_users
 
 
 def raising_line(error: Exception) -> str | None:
-    """The innermost line outside autocnn and NumPy that an exception passed through."""
-    lines = [f"{frame.f_code.co_filename}:{number}" for frame, number in traceback.walk_tb(error.__traceback__)]
-    return next((line for line in reversed(lines) if not line.startswith((*OWN_FILES, *np.__path__))), None)
+    """The innermost line of the user's code that an exception passed through."""
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return next((f"{frame.f_code.co_filename}:{number}" for frame, number in frames if is_users(frame)), None)
 
 
 def definition(function: Any) -> str | None:
@@ -33,13 +32,28 @@ def definition(function: Any) -> str | None:
     return f"{code.co_filename}:{number}"
 
 
+def backward_definition(op: Op) -> str | None:
+    """Where the backward of a user's op is defined."""
+    if isinstance(op, Custom):
+        return definition(op.backward)
+    if isinstance(op, FunctionCall):
+        return definition(op.function.backward)
+    return None if op.is_built_in else definition(getattr(op, "vjp", op.vjps))
+
+
 def input_name(op: Op, position: int) -> str | None:
     """What the op's forward calls one of its inputs."""
-    place = op.places[position] if isinstance(op, Custom) else position + 1  # after `kernels`
+    if isinstance(op, Custom):
+        forward, place = op.function, op.places[position]
+    elif isinstance(op, FunctionCall):
+        takes_ctx = op.function.setup_context is None
+        forward, place = op.function.forward, op.places[position] + takes_ctx
+    else:
+        forward, place = op.forward, position + 1  # after `kernels`
     if isinstance(place, str):
         return place
     try:
-        parameters = inspect.signature(op.function if isinstance(op, Custom) else op.forward).parameters.values()
+        parameters = inspect.signature(forward).parameters.values()
     except ValueError:  # a function written in C
         return None
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

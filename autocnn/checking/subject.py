@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..autograd import Observer, Tensor, enable_grad, grad, no_grad, observe, reverse_order
+from ..autograd import Observer, Op, Tensor, enable_grad, grad, no_grad, observe, reverse_order
 from ..autograd.backward import input_gradients
 from ..kernels.types import Array
 from ..tracing import Call
-from .differences import Slopes, random_signs
+from .differences import Slopes, random_signs, scale_of
+from .progress import Progress
 from .sandbox import Sandbox
 from .tape import Exit, Float64, Tape, as_tuple, run_in_float64, widened
+
+
+class Trusted(Op):
+    """An op that hands on what another library has computed. It cannot run again, so it is not checked alone."""
 
 
 def replaced(arrays: Sequence[Array], position: int, x: Array) -> list[Array]:
@@ -49,7 +54,7 @@ class Run:
     tape: Tape
     y: Array
     dy: Array
-    calls: list[Call]  # those that the gradient passes through, in forward order
+    calls: list[Call]  # those to check alone, which the gradient passes through, in forward order
     grads: list[Array]
     error: Exception | None  # what the backward pass raised
 
@@ -60,7 +65,10 @@ class Whole:
 
     function: Callable[[], Any]
     leaves: list[Tensor]
+    names: list[str]  # of the leaves
     sandbox: Sandbox
+    notes: list[str]  # for the report
+    progress: Progress = field(default_factory=Progress)
 
     @contextmanager
     def running(self, arrays: Sequence[Array], observer: Observer) -> Iterator[list[Tensor]]:
@@ -96,7 +104,8 @@ class Whole:
             except Exception as raised:  # the check of each op will say whose fault it is
                 found, error = [None] * len(arrays), raised
         grads = [np.zeros_like(x) if dx is None else widened(dx._array) for x, dx in zip(arrays, found)]
-        return Run(arrays, tape, y, dy, [tape.by_node[n] for n in nodes if n in tape.by_node], grads, error)
+        calls = [tape.by_node[node] for node in nodes if node in tape.by_node and not isinstance(node.op, Trusted)]
+        return Run(arrays, tape, y, dy, calls, grads, error)
 
     def rerun(self, run: Run, arrays: Sequence[Array], nudge: Exit | None = None) -> tuple[Array, Tape]:
         tape = Tape(self.sandbox, run.tape, nudge)
@@ -104,9 +113,23 @@ class Whole:
             tape.end_nudge()
             return _joined(outputs), tape
 
-    def slopes(self, run: Run, position: int) -> Slopes:
-        f = _or_nan(lambda x: self.rerun(run, replaced(run.arrays, position, x))[0], run.y)
-        return Slopes(f, run.arrays[position], run.y, run.dy, run.grads[position])
+    def slopes(self, run: Run, *positions: int) -> Slopes:
+        """The slopes by one leaf, or by several that are joined into one vector, each in units of its own scale."""
+        if len(positions) == 1:
+            f = _or_nan(lambda x: self.rerun(run, replaced(run.arrays, positions[0], x))[0], run.y)
+            return Slopes(f, run.arrays[positions[0]], run.y, run.dy, run.grads[positions[0]])
+        units = {i: 2.0 ** round(np.log2(scale_of(run.arrays[i]))) for i in positions}  # powers of 2 divide exactly
+        ends = np.cumsum([run.arrays[i].size for i in positions])
+
+        def of_all(joined: Array) -> Array:
+            arrays = list(run.arrays)
+            for i, part in zip(positions, np.split(joined, ends)):
+                arrays[i] = (part * units[i]).reshape(arrays[i].shape)
+            return self.rerun(run, arrays)[0]
+
+        x = np.concatenate([run.arrays[i].ravel() / unit for i, unit in units.items()])
+        claimed = np.concatenate([run.grads[i].ravel() * unit for i, unit in units.items()])
+        return Slopes(_or_nan(of_all, run.y), x, run.y, run.dy, claimed)
 
 
 def _joined(outputs: list[Tensor]) -> Array:

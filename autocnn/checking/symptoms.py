@@ -12,11 +12,19 @@ def describe(e: Evidence, has_cause: bool) -> str:
     sampled = "" if len(e.entries) == e.x.size else " sampled"
     count = int(e.wrong.sum())
     said = f"{count} of {len(e.entries)}{sampled} entries {'is' if count == 1 else 'are'} wrong."
-    for symptom in () if has_cause else (_not_linear, _factor_by_slice, _offset_by_slice, _one_side, _one_slice):
+    for symptom in () if has_cause else (_flat, _not_linear, _factor_by_slice, _offset_by_slice, _one_side, _one_slice):
         with suppress(Exception):  # the user's backward need not survive every experiment
             if seen := symptom(e):
                 return f"{said} {seen}"
     return said
+
+
+def _flat(e: Evidence) -> str | None:
+    if e.is_flat:
+        return (
+            "The forward is flat here, so its true gradient is zero. A straight-through estimator differs on purpose."
+        )
+    return None
 
 
 def _not_linear(e: Evidence) -> str | None:

@@ -1,19 +1,22 @@
 """Where in the user's code something happened. This serves messages only, and never decides a result."""
 
-import contextlib
 import linecache
 import os
 import sys
 from pathlib import Path
 from types import FrameType
 
-OWN_FILES = f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__
+_LIBRARIES = "autocnn", "contextlib", "numpy", "torch"
+
+
+def is_users(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
 
 
 def user_line() -> str:
-    """The innermost running line outside autocnn, as FILE:LINE."""
+    """The innermost running line of the user's code, as FILE:LINE."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(OWN_FILES):
+    while frame and not is_users(frame):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
 

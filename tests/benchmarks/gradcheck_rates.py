@@ -17,26 +17,7 @@ import autocnn as ac
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.checking import correct, held_out, planted, tricky  # noqa: E402
-
-
-def torch_op(forward, backward, name=None, cache=False):
-    class Function(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, *inputs):
-            arrays = [t.detach().numpy().copy() for t in inputs]
-            out, *kept = forward(*arrays) if cache else (forward(*arrays), *arrays)
-            ctx.kept = kept
-            return torch.tensor(np.array(out), dtype=inputs[0].dtype)
-
-        @staticmethod
-        def backward(ctx, g):
-            grads = backward(g.numpy().copy(), *ctx.kept)
-            return tuple(torch.tensor(np.array(dx)) for dx in (grads if isinstance(grads, tuple) else (grads,)))
-
-    return Function.apply
-
-
-TORCH = planted.Library(torch.nn.functional, torch_op)
+from tests.checking.in_pytorch import TORCH  # noqa: E402
 
 
 def torch_passes(function, inputs, careful):
@@ -47,7 +28,7 @@ def torch_passes(function, inputs, careful):
         np.random.seed(0)
         return function(*args)
 
-    tensors = [torch.tensor(x.astype(float) if careful else x, requires_grad=True) for x in inputs]
+    tensors = [x.detach().double().requires_grad_() if careful else x for x in inputs]
     try:
         return torch.autograd.gradcheck(seeded if careful else function, tensors)
     except RuntimeError as error:
@@ -56,33 +37,32 @@ def torch_passes(function, inputs, careful):
         return False
 
 
-def faults(title, batch):
-    counts = Counter()
-    for fault in batch:
-        caught, pinned, cause, _ = planted.outcome(fault)
-        counts.update({"caught": caught, "pinned": pinned, cause: 1})
-        counts["torch"] += not torch_passes(*planted.bury(fault, TORCH), careful=True)
-    unlisted = sum(fault.kind == "unknown" for fault in batch)
-    print(f"{title}: {len(batch)} faults, {unlisted} of them of no listed kind")
-    print(f"  autocnn: caught {counts['caught']}, on the right op {counts['pinned']};", end=" ")
-    print(f"cause right {counts['right']}, unknown {counts['unknown']}, wrong {counts['wrong']}")
-    print(f"  PyTorch: caught {counts['torch']}")
+def faults(batch):
+    print(f"{len(batch)} faults, {sum(fault.kind == 'unknown' for fault in batch)} of them of no listed kind")
+    for title, library in ("in NumPy", planted.OURS), ("as PyTorch Functions", TORCH):
+        counts = Counter()
+        for fault in batch:
+            caught, pinned, cause, _ = planted.outcome(fault, library)
+            counts.update({"caught": caught, "pinned": pinned, cause: caught})
+        print(f"  autocnn, {title}: caught {counts['caught']}, on the right op {counts['pinned']};", end=" ")
+        print(f"cause right {counts['right']}, unknown {counts['unknown']}, wrong {counts['wrong']}")
+    print(f"  PyTorch: caught {sum(not torch_passes(*planted.bury(fault, TORCH), careful=True) for fault in batch)}")
 
 
 def false_alarms(count):
-    alarms, seconds = {name: Counter() for name in ("autocnn", "PyTorch, defaults", "PyTorch, careful")}, Counter()
+    checkers = "autocnn, in NumPy", "autocnn, in PyTorch", "PyTorch, defaults", "PyTorch, careful"
+    alarms, seconds = {name: Counter() for name in checkers}, Counter()
     for seed in range(count):
-        (_, data, _, _), function, inputs = correct.case(seed)
-        theirs = correct.case(seed, TORCH)[1]
         for name in alarms:
+            (_, data, _, _), function, inputs = correct.case(seed, planted.OURS if "NumPy" in name else TORCH)
             start = time.process_time()
-            if name == "autocnn":
+            if name.startswith("autocnn"):
                 passed = ac.gradcheck(function, inputs, raise_exception=False).ok
             else:
-                passed = torch_passes(theirs, inputs, careful=name.endswith("careful"))
+                passed = torch_passes(function, inputs, careful=name.endswith("careful"))
             alarms[name][data] += not passed
             seconds[name] += time.process_time() - start
-    print(f"false alarms in {count} correct cases ({'MNIST' if correct.MNIST.exists() else 'digits, without MNIST'})")
+    print(f"false alarms in {count} correct cases")
     for name, counts in alarms.items():
         print(f"  {name}: {counts.total()} {dict(counts)}, {seconds[name]:.0f} s of CPU")
     runs = [make(np.random.default_rng(seed)) for make in tricky.CORRECT.values() for seed in range(10)]
@@ -93,6 +73,5 @@ def false_alarms(count):
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="torch")
     torch.set_num_threads(1)
-    faults("first batch", planted.FAULTS)
-    faults("second batch", held_out.FAULTS)
+    faults(planted.FAULTS + held_out.FAULTS)
     false_alarms(int(sys.argv[1]) if len(sys.argv) > 1 else 1020)

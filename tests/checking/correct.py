@@ -89,4 +89,4 @@ def case(seed, library=OURS):
     scale, dtype = SCALES[seed % len(SCALES)], np.float64 if seed % 3 else np.float32
     inputs = [scale * DATA[data](rng), 0.4 * rng.standard_normal((2, 1, 3, 3)), 0.1 * rng.standard_normal(2)]
     function = partial(FUNCTIONS[name], library.F, own_ops(library))
-    return (name, data, scale, dtype.__name__), function, [x.astype(dtype) for x in inputs]
+    return (name, data, scale, dtype.__name__), function, [library.leaf(x.astype(dtype)) for x in inputs]

@@ -10,8 +10,8 @@ import autocnn.nn.functional as F
 
 # `kind` is the right cause: "unknown" where no listed explanation is true. `extra` are the shapes of further inputs.
 Fault = namedtuple("Fault", "name kind forward backward extra input", defaults=[(), 0])
-Library = namedtuple("Library", "F op")
-OURS = Library(F, ac.custom_op)
+Library = namedtuple("Library", "F op leaf")
+OURS = Library(F, ac.custom_op, np.asarray)
 MAPS = (3, 2, 6, 6)  # what the planted op receives
 
 
@@ -28,7 +28,7 @@ def bury(fault, library=OURS, seed=0, dtype=np.float64):
         h = F.tanh(op(F.tanh(F.conv2d(x, w, padding=1)), *extra))
         return F.mse_loss(F.linear(h.reshape(3, -1), x.new_tensor(head)), x.new_tensor(target))
 
-    return network, [x.astype(dtype) for x in inputs]
+    return network, [library.leaf(x.astype(dtype)) for x in inputs]
 
 
 def padded(x, p, mode="constant"):
@@ -208,9 +208,9 @@ FAULTS = [
 ]
 
 
-def outcome(fault, seed=0, dtype=np.float64):
+def outcome(fault, library=OURS, seed=0, dtype=np.float64):
     """Was the fault caught? On the planted op alone? Is its cause "right", "unknown" or "wrong"?"""
-    report = ac.gradcheck(*bury(fault, seed=seed, dtype=dtype), raise_exception=False)
+    report = ac.gradcheck(*bury(fault, library, seed, dtype), raise_exception=False)
     mine = [f for f in report.failures if f.op == "planted"]
     pinned = len(mine) == len(report.failures) and fault.input in [f.input for f in mine]
     named = {f.kind for f in mine} - {"unknown"}

@@ -34,9 +34,10 @@ def test_an_output_that_rounding_holds_still_is_no_slope_of_zero(name, dtype, sc
 
 
 @pytest.mark.parametrize("name", SMOOTH)
-def test_rounding_does_not_hide_a_gross_error(name):
-    failure = failure_of(rounding(name, np.float32, factor=2), normal(64, 100))
-    assert failure.op == name and failure.analytic == pytest.approx(2 * failure.numeric, rel=0.05)
+@pytest.mark.parametrize("dtype, shape", [(np.float32, (64, 100)), (np.float16, (40, 50)), (np.float16, (3, 4))])
+def test_rounding_does_not_hide_a_gross_error(name, dtype, shape):
+    failure = failure_of(rounding(name, dtype, factor=2), normal(*shape))
+    assert failure.op == name and failure.analytic == pytest.approx(2 * failure.numeric, rel=0.1)
 
 
 def test_a_rough_check_says_so():
@@ -44,8 +45,12 @@ def test_a_rough_check_says_so():
     assert "the sum of" in str(failure_of(rounding("mean square", np.float32, factor=2), normal(64, 100)))
 
 
-def test_a_step_function_is_not_taken_for_rounding():
-    assert failure_of(ac.custom_op(np.sign, lambda g, x: g), normal(3, 4)).numeric == 0
+@pytest.mark.parametrize("forward", [np.sign, np.round, np.floor, lambda x: 1.0 * (x > 0)])
+@pytest.mark.parametrize("backward", [lambda g, x: g * (abs(x) <= 1), lambda g, x: g, lambda g, x: g / np.cosh(x) ** 2])
+def test_a_straight_through_estimator_gets_no_invented_cause(forward, backward):
+    for x in normal(3, 4), normal(40, 50):
+        failure = failure_of(ac.custom_op(forward, backward), x)
+        assert (failure.cause, failure.numeric) == (None, 0) and "straight-through" in failure.detail
 
 
 def max_backward(g, x, k, stride, slip=None):
