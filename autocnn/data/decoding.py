@@ -18,32 +18,31 @@ from autocnn.data.images import Picture, picture_size, read_picture
 from autocnn.data.part import Part
 from autocnn.data.storage import collect, rows_per_chunk
 
-MAX_SIDE = 128  # larger pictures are shrunk to this, unless a size is given
 SURVEYED = 101  # pictures whose sizes decide the size of all
 WORTH_THREADS = 10_000  # bytes a file; smaller ones spend their time holding the interpreter's lock
 
 
-def common_size(listing: Listing) -> tuple[int, int]:
-    """The median height and width, shrunk in proportion if either passes MAX_SIDE."""
+def common_size(listing: Listing, max_side: int) -> tuple[int, int]:
+    """The median height and width, shrunk in proportion if either passes `max_side`."""
     files = [file for group in listing.values() for file in group]
     sizes = []
     with _pillow_quiet():
         for file in files[:: 1 + (len(files) - 1) // SURVEYED]:
             with suppress(DataError):  # it is reported later, with all the other broken files
                 sizes.append(picture_size(file))
-    height, width = (statistics.median_low(side) for side in zip(*sizes or [(MAX_SIDE, MAX_SIDE)]))
-    shrink = min(1, MAX_SIDE / max(height, width))
+    height, width = (statistics.median_low(side) for side in zip(*sizes or [(max_side, max_side)]))
+    shrink = min(1, max_side / max(height, width))
     return max(1, round(height * shrink)), max(1, round(width * shrink))
 
 
-def read_classes(source: Path, listing: Listing, size: tuple[int, int], keep_levels: bool) -> Part:
+def read_classes(source: Path, listing: Listing, size: tuple[int, int], keep_levels: bool, pad: bool) -> Part:
     labels = {file: name for name, files in listing.items() for file in files}
-    part = read_pictures(source, list(labels), size, keep_levels)
+    part = read_pictures(source, list(labels), size, keep_levels, pad)
     part.labels = np.array([labels[file] for file in part.files or ()])
     return part
 
 
-def read_pictures(source: Path, files: list[str], size: tuple[int, int], keep_levels: bool) -> Part:
+def read_pictures(source: Path, files: list[str], size: tuple[int, int], keep_levels: bool, pad: bool) -> Part:
     """Decode every picture once, now: broken ones are found before training, and epochs pay for no decoding."""
     cores = system.usable_cores()
     step = max(cores, rows_per_chunk((*size, 3), np.dtype(np.uint8)))
@@ -54,7 +53,7 @@ def read_pictures(source: Path, files: list[str], size: tuple[int, int], keep_le
 
     def read(file: str) -> Picture | DataError:
         try:
-            return read_picture(file, size, keep_levels)
+            return read_picture(file, size, keep_levels, pad)
         except DataError as error:
             return DataError(error.problem, file)  # without its traceback, which would keep the picture in memory
 

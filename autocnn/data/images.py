@@ -6,7 +6,7 @@ import itertools
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -19,11 +19,13 @@ from autocnn.data.storage import CHUNK, MAX_DEFLATE_RATIO
 
 # Pillow knows more, but some of those (PostScript) are programs that it would run.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "ICO", "TGA", "PCX", "QOI", "PSD")
-UNREADABLE = frozenset(".heic .heif .jxl .svg .dcm .dng .cr2 .cr3 .nef .arw .raf .orf".split())  # noqa: SIM905
-SUFFIXES = UNREADABLE | frozenset(
+HEIF_SUFFIXES = frozenset((".heic", ".heif", ".hif"))
+UNREADABLE = frozenset(".jxl .svg .dcm .dng .cr2 .cr3 .nef .arw .raf .orf".split())  # noqa: SIM905
+READABLE = HEIF_SUFFIXES | frozenset(
     ".png .apng .jpg .jpeg .jpe .jfif .bmp .gif .tif .tiff .webp .pbm .pgm .ppm .pnm .pfm .avif .jp2 .j2k .ico .tga "  # noqa: SIM905
     ".pcx .qoi .psd".split()
 )
+SUFFIXES = READABLE | UNREADABLE
 GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16B", "I;16L")
 ORIENTATION_TAG = 0x0112
 TURNS = {
@@ -43,23 +45,28 @@ class Picture(NamedTuple):
     has_more: bool  # the file has further frames, pages or bands
 
 
-def read_picture(path: str, size: tuple[int, int], keep_levels: bool = True) -> Picture:
-    """The upright picture at this size. Without `keep_levels` it is what the first runs were trained on."""
+def read_picture(path: str, size: tuple[int, int], keep_levels: bool, pad: bool) -> Picture:
+    """The upright picture at this size. Without `keep_levels` it is what the first runs were trained on.
+
+    With `pad` it keeps its proportions, and a margin fills the rest. Otherwise it is stretched.
+    """
     with _opened(path) as image:
         if _is_plain(image, size):
             return Picture(_bytes_of(image), BYTE_WHITE, has_more=False)
-        if keep_levels and (values := _deep_values(image, path)) is not None:
-            pixels = deep.resized(values, size, TURNS.get(_orientation(image)))
+        values = _deep_values(image, path) if keep_levels else None
+        inner = _fitted(_upright_size(image), size) if pad else size
+        if values is not None:
+            pixels = deep.resized(values, inner, TURNS.get(_orientation(image)))
             white = FLOAT_WHITE if image.mode == "F" else DEEP_WHITE
         else:
-            pixels, white = _bytes_of(_as_shown(image, *size, show_white_drawings=keep_levels)), BYTE_WHITE
-        return Picture(pixels, white, _has_more(image))
+            pixels, white = _bytes_of(_as_shown(image, *inner, show_white_drawings=keep_levels)), BYTE_WHITE
+        return Picture(_padded(pixels, size), white, _has_more(image))
 
 
 def picture_size(path: str) -> tuple[int, int]:
     """The height and width of the upright picture."""
     with _opened(path) as image:
-        return image.size if _orientation(image) > 4 else image.size[::-1]
+        return _upright_size(image)
 
 
 def is_picture(path: str) -> bool:
@@ -101,6 +108,8 @@ def _cause(error: Exception, file: IO[bytes], path: str) -> str:
         return str(error)
     if isinstance(error, Image.DecompressionBombError):
         return f"the picture is too large. {error}"
+    if not opened and suffix in HEIF_SUFFIXES and "HEIF" not in _formats():
+        return f"{suffix} pictures need pillow-heif: pip install 'autocnn[heic]'"
     if not opened and suffix in UNREADABLE:
         return f"{suffix} pictures cannot be read; save it as JPEG or PNG"
     if cause := tiff.why_unreadable(file, opened):
@@ -120,6 +129,27 @@ def _is_plain(image: Image.Image, size: tuple[int, int]) -> bool:
         return False
     image.load()  # a PNG may keep its metadata behind its pixels
     return not image.info
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    return image.size if _orientation(image) > 4 else image.size[::-1]
+
+
+def _fitted(own: tuple[int, int], frame: tuple[int, int]) -> tuple[int, int]:
+    """The largest size with a picture's own proportions that fits the frame."""
+    scale = min(frame[0] / own[0], frame[1] / own[1])
+    return max(1, round(own[0] * scale)), max(1, round(own[1] * scale))
+
+
+def _padded(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The picture in the middle of a margin of its median colour, which for a drawing is that of the paper."""
+    height, width, channels = pixels.shape
+    if (height, width) == size:
+        return pixels
+    frame = np.full((*size, channels), np.quantile(pixels, 0.5, axis=(0, 1), method="lower"), pixels.dtype)
+    top, left = (size[0] - height) // 2, (size[1] - width) // 2
+    frame[top : top + height, left : left + width] = pixels
+    return frame
 
 
 def _bytes_of(image: Image.Image) -> np.ndarray:
@@ -156,7 +186,11 @@ def _check_claim(image: ImageFile.ImageFile, file_size: int) -> None:
 @functools.cache
 def _formats() -> list[str]:
     Image.init()
-    return [name for name in FORMATS if name in Image.OPEN]
+    with suppress(ImportError):  # it comes with the extra "heic"
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+    return [name for name in (*FORMATS, "HEIF") if name in Image.OPEN]
 
 
 def _orientation(image: Image.Image) -> int:

@@ -13,7 +13,7 @@ from autocnn.data.holdout import TEST_FRACTION, stratified_split
 from autocnn.data.part import Part, Range
 from autocnn.data.pixels import Pixels
 from autocnn.data.scale import GIVEN, ORIGINS, Scale, fix_scale, range_for
-from autocnn.data.sources import Options, find_splits, read_unlabelled
+from autocnn.data.sources import MAX_SIDE, Options, find_splits, read_unlabelled
 from autocnn.data.storage import MAX_SAMPLE_VALUES, chunks_of
 
 
@@ -21,6 +21,7 @@ def load(
     name_or_path: PathLike = "digits",
     *,
     size: int | tuple[int, int] | None = None,
+    max_side: int = MAX_SIDE,
     channels: int | None = None,
     test_fraction: float = TEST_FRACTION,
     seed: int = 0,
@@ -36,22 +37,26 @@ def load(
     Batches are float32 NCHW in [0, 1], and labels are int64 positions in `classes`.
 
     size, channels: (height, width), and 1 or 3, in place of the images' own.
+    max_side: without `size`, picture files are shrunk until neither side is longer than this.
     test_fraction, seed: where there is no test split, this share of each class is held out.
     pixel_range: the values of black and white in an array, a CSV or pictures of more than 8 bits.
     label_column: a CSV's column of labels, by name or position.
     labels: a table of the pictures' names and labels, or "folders" to say that the folders are the classes.
     class_names: what the labels 0, 1, ... stand for.
     skip_broken: go on without the pictures that cannot be read.
-    like: the `preprocessing` of an earlier load, whose scale is used in place of a new one.
+    like: the `preprocessing` of an earlier load, whose scale and way of resizing are used again.
     """
     if not 0 <= test_fraction < 1:
         raise DataError(f"test_fraction must be at least 0 and below 1, not {test_fraction}")
+    if not max_side >= 1:
+        raise DataError(f"max_side must be at least 1, not {max_side!r}")
     if channels not in (None, 1, 3):
         raise DataError(f"channels must be 1 or 3, not {channels!r}")
     if isinstance(class_names, str) or len(set(class_names or ())) < len(class_names or ()):
         raise DataError(f"class_names must be a list of different names, not {class_names!r}")
     given, earlier = _checked_range(pixel_range), None if like is None else _described(like)[1]
-    options = Options(_checked_size(size), label_column, labels, first_format=bool(earlier and not earlier.origin))
+    first_format, pad = bool(earlier and not earlier.origin), like is None or _pads(like)
+    options = Options(_checked_size(size), label_column, labels, (), first_format, pad, max_side)
     with find_splits(name_or_path, options) as readers:
         if len(readers) == 1:  # a lone split is the whole set, whatever its name
             readers = {"train": readers.popitem()[1]}
@@ -78,6 +83,8 @@ def load(
     preprocessing: dict[str, Any] = {"shape": list(shape), "pixel_range": list(scale.range)}
     if not options.first_format:
         preprocessing["range_from"] = scale.origin
+    if pad and first.whites is not None:  # only picture files are padded
+        preprocessing["resize"] = "pad"
     if class_names:
         preprocessing["numbered_labels"] = True
     return Splits(train, sets.get("validation"), test or None, classes, preprocessing)
@@ -95,7 +102,7 @@ def load_for_evaluation(
 ) -> Dataset:
     """The test split (else the validation split, else everything), as the model with these classes saw its data."""
     shape, trained = _described(preprocessing)
-    options = Options((shape[1], shape[2]), label_column, labels, classes, first_format=not trained.origin)
+    options = Options((shape[1], shape[2]), label_column, labels, classes, not trained.origin, _pads(preprocessing))
     with find_splits(name_or_path, options) as readers:
         part = next(readers[split] for split in ("test", "validation", "train", "all") if split in readers)()
         _report_broken([part], skip_broken)
@@ -117,7 +124,7 @@ def load_for_prediction(
     """Pictures, folders of them or CSVs of pixels, without labels, as the model saw its data. See `files` for names."""
     shape, trained = _described(preprocessing)
     listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    parts = read_unlabelled(listed, (shape[1], shape[2]), keep_levels=bool(trained.origin))
+    parts = read_unlabelled(listed, (shape[1], shape[2]), keep_levels=bool(trained.origin), pad=_pads(preprocessing))
     _report_broken(parts, skip_broken)
     pixels = [Pixels(part, range_for(part, _unless_given(trained, pixel_range)), shape) for part in parts]
     return Dataset(JoinedRows(pixels), files=[file for part in parts for file in part.files or ()])
@@ -204,6 +211,10 @@ def _described(preprocessing: Mapping[str, Any]) -> tuple[tuple[int, ...], Scale
     except (KeyError, TypeError, ValueError):
         pass
     raise DataError(f"{preprocessing!r} is not a preprocessing description from autocnn.data.load")
+
+
+def _pads(preprocessing: Mapping[str, Any]) -> bool:
+    return preprocessing.get("resize") == "pad"
 
 
 def _unless_given(trained: Scale, pixel_range: Range | None) -> Scale:

@@ -15,6 +15,7 @@ from autocnn.data.part import Part
 from autocnn.data.tree import Folder, report_unused, scan
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+MAX_SIDE = 128  # larger pictures are shrunk to this, unless a size is given
 FOLDERS = "folders"  # as `labels`: the folders are the classes, whatever else is there
 
 # Under "train", "validation", "test" or "all". A split is read only when it is needed.
@@ -28,6 +29,8 @@ class Options:
     labels: PathLike | None = None
     classes: Sequence[str] = ()  # of the trained model, if there is one
     first_format: bool = False  # the model is from before its description recorded `range_from`
+    pad: bool = True  # pictures keep their proportions
+    max_side: int = MAX_SIDE
 
 
 @contextmanager
@@ -56,7 +59,7 @@ def find_splits(source: PathLike, options: Options) -> Iterator[Readers]:
         yield _by_name(source, options)
 
 
-def read_unlabelled(paths: list[PathLike], size: tuple[int, int], keep_levels: bool) -> list[Part]:
+def read_unlabelled(paths: list[PathLike], size: tuple[int, int], keep_levels: bool, pad: bool) -> list[Part]:
     """Pictures, folders of pictures and CSVs, in the order given."""
     from autocnn.data.decoding import read_pictures
 
@@ -76,7 +79,7 @@ def read_unlabelled(paths: list[PathLike], size: tuple[int, int], keep_levels: b
             runs[-1].extend(files)
         else:
             runs.append(files)
-    return [run if isinstance(run, Part) else read_pictures(Path(run[0]), run, size, keep_levels) for run in runs]
+    return [run if isinstance(run, Part) else read_pictures(Path(run[0]), run, size, keep_levels, pad) for run in runs]
 
 
 def _by_name(source: PathLike, options: Options) -> Readers:
@@ -156,8 +159,8 @@ def _from_pictures(
 
     if not any(listings.values()):
         raise DataError("holds no pictures", root.path)
-    size = options.size or common_size(listings.get("train") or next(iter(listings.values())))
-    read = partial(read_classes, root.path, size=size, keep_levels=not options.first_format)
+    size = options.size or common_size(listings.get("train") or next(iter(listings.values())), options.max_side)
+    read = partial(read_classes, root.path, size=size, keep_levels=not options.first_format, pad=options.pad)
     used = {file for listing in listings.values() for files in listing.values() for file in files}
     return {split: partial(read, listing) for split, listing in listings.items()}, used | set(map(str, tables)), why
 

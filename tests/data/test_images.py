@@ -213,7 +213,7 @@ def test_other_unreadable_pictures(put, tmp_path):
         ("a.ppm", b"P6 9000 9000 255 abc", "header claims 9000x9000"),
         ("a.png", whole[:50] + b"?" + whole[51:], "damaged"),
         ("a.png", postscript.getvalue(), "not a picture"),
-        ("a.heic", b"\0\0\0\x18ftypheic", "save it as JPEG"),
+        ("a.jxl", b"\xff\x0a", "save it as JPEG"),
     ]:
         (tmp_path / name).write_bytes(content)
         with pytest.raises(DataError, match=f"{name}: .*{message}"):
