@@ -170,6 +170,15 @@ class Slopes:
                 break
         return _settle([steps[power] for power in sorted(steps, reverse=True)], 1e-12 * length(self.dy * self.y))
 
+    def compare_gently(self, v: Array) -> Verdict:
+        """Try a few steps that change the output very little. A deep network may magnify a step a million times."""
+        gain = self.scale * length(self.claimed) / (length(self.dy * self.y) or 1)
+        for size in 1e-6 / max(gain, 1) * np.array([1, 0.1, 0.01]):
+            step = self.step(v, size)
+            if abs(step.excess) <= min(AGREEMENT * step.typical + step.noise, 10 * TOLERANCE * step.typical):
+                return Verdict("agrees", step.excess, step.typical, step.size)
+        return Verdict("unclear", step.excess, step.typical, step.size)
+
     def wrong_entry(self, v: Array, verdict: Verdict, groups: Array | None = None) -> Mismatch | None:
         """Halve a direction that differs, again and again, down to the entry or group that is most to blame."""
         groups = np.arange(v.size).reshape(v.shape) if groups is None else groups

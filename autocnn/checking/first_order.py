@@ -113,7 +113,7 @@ class FirstOrder:
         """A suspect lies behind a guilty op, so it needs no search for a wrong entry."""
         slopes, errors = self.whole.slopes(self.run, *group), []
         for v in self._directions(slopes):
-            verdict = slopes.compare(v, quick=True)
+            verdict = slopes.compare(v, quick=True) if len(group) == 1 else slopes.compare_gently(v)
             errors.append(verdict.error)
             if verdict.kind != "agrees":
                 break
@@ -121,7 +121,7 @@ class FirstOrder:
             self._record(group, "ok", max(errors))
             return []
         if is_suspect:
-            self._record(group, "wrong", slopes.step(v, 1e-6).error)
+            self._record(group, "wrong", slopes.step(v, 1e-6).error if len(group) == 1 else verdict.error)
             return []
         # The values may sit on a kink, where differences mean nothing. A wrong gradient is also wrong close by.
         near = self.whole.slopes(self._near, *group) if self._near else slopes
