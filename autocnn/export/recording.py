@@ -76,9 +76,10 @@ class Recording(Recorder):
         if op.is_built_in:
             # Its NumPy definition may run on Tensors too. It is then recorded as the simpler ops that it is made of.
             with suppress(Exception):
-                array = op.forward(reference, *inputs)._array
+                result = op.forward(reference, *inputs)
+                arrays = tuple(t._array for t in result) if type(result) is tuple else result._array
                 self._spelled_out = True
-                return array
+                return arrays
         self._refusal = None  # what stopped the definition is of no use to the user
         self._refuse(f"the op {op.name} has no ONNX form; only the built-in ops of a forward pass in eval mode do")
 

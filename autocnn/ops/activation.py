@@ -12,7 +12,6 @@ from ..kernels.reference import activations, reductions
 from ..kernels.types import Array, Kernels
 from .base import FLOAT32, Formula, Fused, cast, floating
 from .creation import randint
-from .elementwise import where
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +79,7 @@ class LeakyReLU(Op):
         return kernels.leaky_relu(x, slope)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, slope: Tensor) -> Tensor:
-        return where(x > 0, 0, dy * x) if wanted else Fused(activations.leaky_relu_grad)(dy, x, slope)
+        return Fused(activations.slope_grad)(dy, x) if wanted else Fused(activations.leaky_relu_grad)(dy, x, slope)
 
 
 @dataclass(frozen=True, slots=True)

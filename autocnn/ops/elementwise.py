@@ -230,6 +230,17 @@ class Erf(Op):
 
 
 @dataclass(frozen=True, slots=True)
+class Square(Op):
+    """y = x * x, so dx = 2 * dy * x."""
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.multiply(x, x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(formulas.square_grad)(dy, x)
+
+
+@dataclass(frozen=True, slots=True)
 class Abs(Op):
     """y = |x|, so dx = dy * sign(x)."""
 
@@ -351,8 +362,7 @@ def round(x: Any, decimals: int = 0) -> Tensor:
 
 
 def square(x: Any) -> Tensor:
-    x = as_tensor(x)
-    return x * x
+    return Square()(as_tensor(x))
 
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Op, Tensor, as_tensor
-from ..kernels.reference.loss import binary_cross_entropy_grad
+from ..kernels.reference import loss as formulas
 from ..kernels.types import Array, Kernels
 from .activation import log_softmax, softplus
 from .base import Constant, Formula, Fused, cast, floating
@@ -80,7 +80,31 @@ class BinaryCrossEntropy(Op):
         return losses
 
     def vjp(self, wanted: int, dy: Tensor, p: Tensor, t: Tensor) -> Tensor:
-        return dy * (log(1 - p) - log(p)) if wanted else Fused(binary_cross_entropy_grad)(dy, p, t)
+        return dy * (log(1 - p) - log(p)) if wanted else Fused(formulas.binary_cross_entropy_grad)(dy, p, t)
+
+
+@dataclass(frozen=True, slots=True)
+class LogisticLoss(Op):
+    """E = positive * softplus(-x) + (1 - t) * softplus(x), so dx = (1 - t) * sigmoid(x) - positive * sigmoid(-x)."""
+
+    def forward(self, kernels: Kernels, x: Array, positive: Array, t: Array) -> Array:
+        return kernels.logistic_loss(x, positive, t)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, positive: Tensor, t: Tensor) -> Tensor:
+        if wanted == 0:
+            return Fused(formulas.logistic_loss_grad)(dy, x, positive, t)
+        return dy * exact_softplus(-x) if wanted == 1 else -dy * exact_softplus(x)
+
+
+@dataclass(frozen=True, slots=True)
+class Huber(Op):
+    """E = scale * x**2 / 2 up to |x| = delta and a straight line beyond, so dx = dy * scale * clip(x, -delta, delta)."""
+
+    def forward(self, kernels: Kernels, x: Array, delta: Array, scale: Array) -> Array:
+        return kernels.huber(x, delta, scale)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, delta: Tensor, scale: Tensor) -> Tensor:
+        return Fused(formulas.huber_grad)(dy, x, delta, scale)
 
 
 def read_reduction(reduction: str, size_average: bool | None = None, reduce: bool | None = None, **unknown: Any) -> str:
@@ -204,7 +228,7 @@ def binary_cross_entropy_with_logits(
     """A sigmoid and binary cross-entropy in one, exact for large logits."""
     logits, target = _paired("binary_cross_entropy_with_logits", input, target)
     positive = target if pos_weight is None else target * cast(pos_weight, target.dtype).broadcast_to(target.shape)
-    return _reduce(positive * exact_softplus(-logits) + (1 - target) * exact_softplus(logits), reduction, older, weight)
+    return _reduce(LogisticLoss()(logits, positive, target), reduction, older, weight)
 
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean", **older: Any) -> Tensor:
@@ -219,9 +243,8 @@ def l1_loss(input: Any, target: Any, *, reduction: str = "mean", **older: Any) -
     return _reduce(absolute(output - target), reduction, older)
 
 
-def _huber(error: Tensor, delta: float) -> Tensor:
-    size = absolute(error)
-    return where(size < delta, 0.5 * square(error), delta * (size - 0.5 * delta))
+def _huber(error: Tensor, delta: float, scale: float = 1.0) -> Tensor:
+    return Huber()(error, cast(float(delta), error.dtype), cast(float(scale), error.dtype))
 
 
 def huber_loss(input: Any, target: Any, *, reduction: str = "mean", delta: float = 1.0) -> Tensor:
@@ -237,7 +260,7 @@ def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: fl
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss needs a beta of at least 0, not {beta}")
     output, target = _paired("smooth_l1_loss", input, target)
-    return _reduce(_huber(output - target, beta) / beta if beta else absolute(output - target), reduction, older)
+    return _reduce(_huber(output - target, beta, 1 / beta) if beta else absolute(output - target), reduction, older)
 
 
 def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False, **older: Any) -> Tensor:

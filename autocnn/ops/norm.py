@@ -9,6 +9,7 @@ import numpy as np
 
 from ..autograd import Op, Tensor, state
 from ..kernels import reference
+from ..kernels.reference.standardizing import statistics
 from ..kernels.types import Array, Kernels, Shape
 from .base import Constant, Formula, cast, floating
 from .spatial import unshared
@@ -73,21 +74,22 @@ class Standardize(Op):
     axes: Shape
     eps: float
 
-    def forward(self, kernels: Kernels, x: Array, weight: Array, bias: Array) -> Array:
+    def forward(self, kernels: Kernels, x: Array, weight: Array, bias: Array) -> tuple[Array, Array, Array]:
         return kernels.standardize(self.axes, self.eps, x, weight, bias)
 
-    def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor]:
-        x, weight, _ = saved
-        return StandardizeGrad(self.axes, self.eps)(dy, x, weight)
+    def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Any) -> Sequence[Tensor]:
+        x, weight, _, mean, inverse_std = saved
+        if state.grad_enabled:  # a second derivative must see that they depend on x
+            mean, inverse_std = statistics(self.axes, self.eps, x, weight)
+        return StandardizeGrad(self.axes)(dy, x, weight, mean, inverse_std)
 
 
 @dataclass(frozen=True, slots=True)
 class StandardizeGrad(Formula):
     axes: Shape
-    eps: float
 
-    def forward(self, kernels: Kernels, dy: Array, x: Array, weight: Array) -> tuple[Array, Array, Array]:
-        return kernels.standardize_grad(self.axes, self.eps, dy, x, weight)
+    def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, Array, Array]:
+        return kernels.standardize_grad(self.axes, *arrays)
 
 
 def batch_norm(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..autograd import NOTHING, Op, Tensor, as_tensor
+from ..kernels.reference.rearranging import Run, Runs, runs_of
 from ..kernels.types import Array, Kernels, Shape
 from .base import Constant, promote
 from .indexing import getitem
@@ -110,6 +112,36 @@ class Pad(Op):
         return dy[tuple(slice(before, size - after) for (before, after), size in zip(self.widths, dy.shape))]
 
 
+@dataclass(frozen=True, slots=True)
+class Rearrange(Op):
+    """Each y is a copy of one x, so each x gets the sum of the dy of its copies."""
+
+    runs: Runs
+    shape: Shape  # of x
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.rearrange(self.runs, x)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return RearrangeBack(self.runs, self.shape)(dy)
+
+
+@dataclass(frozen=True, slots=True)
+class RearrangeBack(Op):
+    """Each x added to the place that it was copied from, so dx copies dy from there."""
+
+    runs: Runs
+    shape: Shape  # of y
+    saves = NOTHING
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.rearrange_back(self.runs, self.shape, x)
+
+    def vjp(self, wanted: int, dy: Tensor) -> Tensor:
+        return Rearrange(self.runs, self.shape)(dy)
+
+
 def sizes(arguments: tuple[Any, ...]) -> Shape:
     """Read `f(2, 3)` and `f((2, 3))` alike."""
     return tuple(arguments[0] if len(arguments) == 1 and np.iterable(arguments[0]) else arguments)
@@ -189,22 +221,42 @@ def roll(x: Any, shift: Any, axis: Any = None, *, dims: Any = None) -> Tensor:
     x, axis = as_tensor(x), dims if axis is None else axis
     if axis is None:
         return roll(flatten(x), shift, 0).reshape(x.shape)
+    shifts = [0] * x.ndim
     for step, along in np.broadcast(shift, axis):
-        x = _along(x, along, np.roll(np.arange(x.shape[along]), step))
-    return x
+        shifts[normalize_axis_index(along, x.ndim)] += int(step)
+    runs: list[Any] = []
+    for step, size in zip(shifts, x.shape):
+        moved = step % size if size else 0
+        runs.append((Run(size - moved, 1, moved), Run(0, 1, size - moved)) if moved else None)
+    return Rearrange(tuple(runs), x.shape)(x) if any(runs) else x.clone()
+
+
+def repeated(x: Tensor, counts: Sequence[int], whole: bool = False) -> Tensor:
+    """Along each axis, each entry that many times in a row. With `whole`, all the axis that many times."""
+    if all(count == 1 for count in counts):
+        return x.clone()
+    split: list[int] = []
+    spread: list[int] = []
+    for size, count in zip(x.shape, counts):
+        if count < 0:
+            raise ValueError(f"entries cannot be repeated {count} times")
+        split += (size,) if count == 1 else (1, size) if whole else (size, 1)
+        spread += (size,) if count == 1 else (count, size) if whole else (size, count)
+    return x.reshape(split).broadcast_to(spread).reshape([size * count for size, count in zip(x.shape, counts)])._twin()
 
 
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
     x, axis = (flatten(x), 0) if axis is None else (as_tensor(x), axis)
+    axis = normalize_axis_index(axis, x.ndim)
+    if isinstance(repeats, int):
+        return repeated(x, [repeats if other == axis else 1 for other in range(x.ndim)])
     return _along(x, axis, np.arange(x.shape[axis]).repeat(repeats))
 
 
 def tile(x: Any, reps: Any) -> Tensor:
     x, reps = as_tensor(x), sizes((reps,))
     x = x.reshape((1,) * (len(reps) - x.ndim) + x.shape)
-    for axis, count in enumerate(reps, x.ndim - len(reps)):
-        x = _along(x, axis, np.tile(np.arange(x.shape[axis]), count))
-    return x
+    return repeated(x, (1,) * (x.ndim - len(reps)) + reps, whole=True)
 
 
 def concatenate(tensors: Sequence[Any], axis: int | None = 0, *, dim: int | None = None) -> Tensor:
@@ -251,7 +303,11 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float =
         return Pad(widths, constant_values)(x)
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"pad has no mode {mode!r}; use constant, edge, reflect, symmetric or wrap")
-    for axis, width in enumerate(widths):
-        if any(width):
-            x = _along(x, axis, np.pad(np.arange(x.shape[axis]), width, mode))  # type: ignore[call-overload]
-    return x
+    runs = tuple(_padding_runs(size, width, mode) if any(width) else None for size, width in zip(x.shape, widths))
+    return Rearrange(runs, x.shape)(x) if any(runs) else x
+
+
+@lru_cache(256)
+def _padding_runs(size: int, width: tuple[int, int], mode: Any) -> tuple[Run, ...]:
+    positions = np.pad(np.arange(size), width, mode)
+    return *runs_of(positions[: width[0]]), Run(0, 1, size), *runs_of(positions[width[0] + size :])

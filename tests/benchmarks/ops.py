@@ -98,7 +98,11 @@ def measure(args):
         for size in args.sizes:
             for layout in "first", "last":
                 if found := prepared(each, size, layout, library):
-                    times(found[0], 0.005)
+                    try:
+                        times(found[0], 0.005)
+                    except RuntimeError as error:  # PyTorch has no backward pass for a few layouts
+                        print(f"{args.library} cannot run {each.code}, channels {layout}: {error}", file=sys.stderr)
+                        continue
                     results[f"{each.code}\t{size} {layout}"] = median(times(found[0], 0.02)), found[1]
     print(json.dumps(results))
 
@@ -110,7 +114,7 @@ def main(args):
         output = subprocess.check_output([sys.executable, *sys.argv, "--library", library], env=environment)
         for case, found in json.loads(output).items():
             best[library][case] = min(found, best[library].get(case, found))
-    ratios = {case: best["torch"][case][0] / seconds for case, (seconds, _) in best["autocnn"].items()}
+    ratios = {case: seconds / best["autocnn"][case][0] for case, (seconds, _) in best["torch"].items()}
     columns = [f"{size} {layout}" for size in args.sizes for layout in ("first", "last")]
     header("Op", *(f"{column.replace(' ', ', channels ')}: us, speed" for column in columns))
     for code in dict.fromkeys(case.partition("\t")[0] for case in ratios):

@@ -7,6 +7,7 @@ from scipy import special
 import autocnn as ac
 from autocnn.kernels import cpu, host, reference
 from autocnn.kernels.kernel import like
+from autocnn.kernels.reference.rearranging import runs_of
 from autocnn.kernels.symbolic import sketch
 from autocnn.nn import functional as F
 
@@ -106,6 +107,10 @@ def test_moving_values_about(seed):
     shape, axis = tuple(rng.choice(SIZES[1:7], 2 + seed % 3).tolist()), int(rng.integers(2 + seed % 3))
     x, y, positions = laid_out(rng, shape), laid_out(rng, shape), rng.integers(-shape[axis], shape[axis], shape[axis])
     widths = tuple(map(tuple, rng.integers(0, 3, (len(shape), 2)).tolist()))
+    mode = ["edge", "reflect", "wrap", "symmetric"][seed % 4]
+    runs = tuple(
+        runs_of(np.pad(np.arange(size), width, mode)) if any(width) else None for size, width in zip(shape, widths)
+    )
     key = reference.indexing.Slicing((slice(None, None, -1), ..., slice(1, None, 2)))
 
     def compute(kernels, x, y, positions):
@@ -116,6 +121,9 @@ def test_moving_values_about(seed):
             kernels.reshape((shape[-1], -1), x),
             kernels.take(axis, x, positions),
             kernels.take_add(axis, shape[axis], x, positions),
+            kernels.rearrange(runs, x),
+            kernels.rearrange_back(runs, shape, kernels.rearrange(runs, y)),
+            kernels.cumulative_sum(axis, x),
             kernels.embed(key, shape, y[key]),
             kernels.overwrite(key, x, y[key]),
         )
@@ -146,7 +154,7 @@ def test_a_position_out_of_range_is_refused():
 )
 def test_channels_stay_last(code):
     x = ac.tensor(np.ones((4, 6, 7, 20), np.float32)).permute(0, 3, 1, 2)
-    assert eval(code)._array.strides[1] == 4
+    assert eval(code, globals(), {"x": x})._array.strides[1] == 4
 
 
 @pytest.mark.parametrize("shape", [(40,), (1, 40), (64, 1), (64, 40), (2, 64, 40)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.ops.samples import one, two
+from tests.ops.samples import maps, one, two
 from tests.ops.table import Row
 
 
@@ -19,6 +19,8 @@ ROWS = [
     Row("F.elu(x, 0.7)", wide),
     Row("F.softplus(x, 2, 50)", wide, bad={"F.softplus(z(2), 0)": "beta"}),
     Row("F.leaky_relu(x, y)", two(), "T.where(x > 0, x, x * y)"),
+    Row("x.roll((2, -5, 1), (1, 3, 1))", maps),
+    Row("x.repeat_interleave(T.arange(x.shape[1]) % 3 + 1, 1)", maps, bad={"z(2).repeat_interleave(-1)": "-1 times"}),
     Row("T.erf(x)", one()),
     Row("T.expm1(x)", one()),
     Row("T.rsqrt(x)", one("positive")),

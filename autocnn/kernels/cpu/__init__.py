@@ -15,7 +15,7 @@ from ..backend import Runnable
 from ..kernel import like
 from ..symbolic import Computation, sketch
 from ..types import Array
-from . import conv, loss, moving, pool, products, resampling  # noqa: F401
+from . import conv, loss, moving, pool, products, resampling, scanning  # noqa: F401
 from .buffers import Buffer, Unsupported
 from .fusion import Fuser
 from .fusion import takes as takes

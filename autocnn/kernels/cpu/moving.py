@@ -1,19 +1,25 @@
 """The kernels that move values without changing them: views, reshaping, joining, padding and picking."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate, product
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from .. import reference
+from ..reference.rearranging import Run, Runs, rearranged
 from ..strides import reshaped_strides
 from ..types import FLOAT32, Shape
 from .buffers import Buffer, common_order
-from .layout import assign, dense, emit_copy, samples_first
+from .layout import ZERO, assign, dense, emit_copy, samples_first
+from .nests import Space, emit
 from .plan import Plan, Task
 from .program import FAILURE
 from .registry import implements
 from .routines import copying
+from .routines.nest import Body, Target
 from .routines.vectors import LANES
 
 implements(reference.transpose, any_dtype=True)(lambda plan, axes, x: x.transpose(axes))
@@ -83,7 +89,7 @@ def pad(plan: Plan, widths: tuple[tuple[int, int], ...], value: float, x: Buffer
 @implements(reference.embed, lambda key, shape, x: x.shape == np.broadcast_to(0, shape)[key].shape)
 def embed(plan: Plan, key: Any, shape: Shape, x: Buffer) -> Buffer:
     y = Buffer.new(shape, common_order(x.ndim, [x]) if x.ndim == len(shape) else None)
-    assign(plan, y, Buffer.holding(0.0))
+    assign(plan, y, ZERO)
     return _assemble(plan, y, [(y[key], x)])
 
 
@@ -92,6 +98,61 @@ def overwrite(plan: Plan, key: Any, x: Buffer, values: Buffer) -> Buffer:
     y = Buffer.new(x.shape, common_order(x.ndim, [x]))
     assign(plan, y, x)
     return _assemble(plan, y, [(y[key], values)])
+
+
+def _few_pieces(runs: Runs, *_: object) -> bool:
+    return prod(len(each) for each in runs if each) <= 128
+
+
+def _pieces(runs: Runs, rearranged: Buffer, original: Buffer) -> Iterator[tuple[Buffer, Buffer]]:
+    """Each block of the rearranged array, with the view of the original that it is a copy of."""
+    axes = []
+    for each, size in zip(runs, original.shape):
+        each = each or (Run(0, 1, size),)
+        axes.append(zip(each, accumulate((run.length for run in each), initial=0)))
+    for block in product(*axes):
+        place = rearranged[tuple(slice(at, at + run.length) for run, at in block)]
+        strides = [run.step * stride for (run, _), stride in zip(block, original.strides)]
+        start = sum(run.start * stride for (run, _), stride in zip(block, original.strides))
+        yield place, original.view(place.shape, strides, start)
+
+
+@implements(reference.rearrange, _few_pieces)
+def rearrange(plan: Plan, runs: Runs, x: Buffer) -> Buffer:
+    y = Buffer.new(rearranged(runs, x).shape, common_order(x.ndim, [x]))  # type: ignore[arg-type]
+    return _assemble(plan, y, list(_pieces(runs, y, x)))
+
+
+@implements(reference.rearrange_back, _few_pieces)
+def rearrange_back(plan: Plan, runs: Runs, shape: Shape, dy: Buffer) -> Buffer:
+    order = common_order(dy.ndim, [dy])
+    dx, adding = Buffer.new(shape, order), Body((FLOAT32,), (), (), (Target(0, FLOAT32, np.add),))
+    untouched = [axis for axis in order if not runs[axis] and shape[axis] > 1]
+    by_sample = () if runs[0] else samples_first(dx, dy)
+
+    @plan.job(dy.size / 5, () if by_sample else (dy,), (dx,), by_sample)
+    def _(task: Task, dx: Buffer = dx, dy: Buffer = dy) -> None:
+        # Several pieces may add to one entry, so tasks divide an axis along which nothing moves.
+        if untouched:
+            key = (slice(None),) * untouched[0] + (task.part(dx.shape[untouched[0]]),)
+            dx, dy = dx[key], dy[key]
+        if not dx.size or not (untouched or task.share[0] == 0):
+            return
+        alone = replace(task, share=(0, 1))
+        pieces = sorted(_pieces(runs, dy, dx), key=lambda piece: -piece[0].size)
+        largest, place = pieces[0]
+        if largest.shape == dx.shape and _repeated_axes(place) == ():
+            emit_copy(alone, place, pieces.pop(0)[0])
+        else:
+            emit_copy(alone, dx, ZERO.broadcast_to(dx.shape))
+        for piece, place in pieces:
+            emit(alone, adding, b"", Space(order, _repeated_axes(place), accumulates=True), piece.shape, (piece, place))
+
+    return dx
+
+
+def _repeated_axes(x: Buffer) -> Shape:
+    return tuple(axis for axis in range(x.ndim) if x.shape[axis] > 1 and not x.strides[axis])
 
 
 def _pick(plan: Plan, adds: bool, axis: int, size: int, x: Buffer, positions: Buffer) -> Buffer:

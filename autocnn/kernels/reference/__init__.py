@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     loss,
     norm,
     pool,
+    rearranging,
     reductions,
     resampling,
     shapes,

@@ -47,6 +47,10 @@ def leaky_relu_grad(dy: Array, x: Array, slope: Array) -> Array:
     return np.where(x > 0, dy, dy * slope)
 
 
+def slope_grad(dy: Array, x: Array) -> Array:
+    return np.where(x > 0, 0, dy * x)
+
+
 @fused(settings=2)
 def hardtanh(low: float, high: float, x: Array) -> Array:
     return np.minimum(np.maximum(x, low), high)

@@ -71,6 +71,10 @@ def clip_grad(dy: Array, x: Array, low: Array, high: Array) -> Array:
     return np.where((x >= low) & (x <= high), dy, 0)
 
 
+def square_grad(dy: Array, x: Array) -> Array:
+    return 2 * dy * x
+
+
 def absolute_grad(dy: Array, x: Array) -> Array:
     return dy * np.sign(x)
 

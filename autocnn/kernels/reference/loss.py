@@ -71,3 +71,27 @@ def binary_cross_entropy(p: Array, t: Array) -> tuple[Array, Array]:
 
 def binary_cross_entropy_grad(dy: Array, p: Array, t: Array) -> Array:
     return dy * (p - t) / np.maximum(p * (1 - p), 1e-12)
+
+
+@fused()
+def logistic_loss(logits: Array, positive: Array, target: Array) -> Array:
+    """`positive` is the target times the weight of positive examples."""
+    above = logits >= 0
+    shared = np.log1p(np.exp(np.where(above, -logits, logits)))  # of softplus(logits) and softplus(-logits)
+    return (positive + (1 - target)) * shared + np.where(above, 1 - target, -positive) * logits
+
+
+def logistic_loss_grad(dy: Array, logits: Array, positive: Array, target: Array) -> Array:
+    above = logits >= 0
+    small = np.exp(np.where(above, -logits, logits))
+    return dy * np.where(above, (1 - target) - positive * small, (1 - target) * small - positive) / (1 + small)
+
+
+@fused()
+def huber(error: Array, delta: Array, scale: Array) -> Array:
+    size = np.abs(error)
+    return np.where(size < delta, 0.5 * error * error, delta * (size - 0.5 * delta)) * scale
+
+
+def huber_grad(dy: Array, error: Array, delta: Array, scale: Array) -> Array:
+    return dy * scale * np.minimum(np.maximum(error, -delta), delta)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernel import fused, kernel
-from ..types import Array, Shape
+from ..types import Array, Shape, Spec
 
 
 @fused(settings=2)
@@ -22,7 +22,7 @@ def extreme_grad(axes: Shape, dy: Array, x: Array, y: Array) -> Array:
     return np.where(winners, dy / winners.astype(dy.dtype).sum(axis=axes, keepdims=True), 0)
 
 
-@kernel(settings=1)
+@kernel(settings=1, result=lambda axis, x: Spec(x.shape or (1,), np.zeros(1, x.dtype).cumsum().dtype))
 def cumulative_sum(axis: int, x: Array) -> Array:
     return x.cumsum(axis)
 

@@ -45,7 +45,7 @@ def prelu(input: Any, weight: Any) -> Tensor:
     if slopes.ndim > 1 or slopes.size not in (1, channels):
         raise ValueError(f"prelu of shape {x.shape} needs 1 or {channels} slopes, not shape {slopes.shape}")
     per_channel = (slopes.size,) + (1,) * (x.ndim - 2) if x.ndim else ()
-    return where(x > 0, x, x * slopes.reshape(per_channel))
+    return leaky_relu(x, slopes.reshape(per_channel))
 
 
 def logsigmoid(input: Any) -> Tensor:

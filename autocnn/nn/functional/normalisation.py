@@ -27,7 +27,7 @@ def _standardize(
             raise ValueError(f"{name}: this input needs a {label} of shape {given}, not {t.shape}")
         affine.append(t.reshape(spread))
     x = cast(x, dtype)
-    return Standardize(axes, eps)(x, *affine) if x.size else x * affine[0] + affine[1]
+    return Standardize(axes, eps)(x, *affine)[0] if x.size else x * affine[0] + affine[1]
 
 
 def layer_norm(

@@ -12,6 +12,7 @@ from ...kernels.taps import Taps
 from ...kernels.types import Array, Shape
 from ...ops.base import floating
 from ...ops.resample import Resample
+from ...ops.shape import repeated
 from ...ops.spatial import LAYOUTS, unshared
 from .pooling import band_means
 
@@ -60,6 +61,7 @@ def interpolate(
         steps = [1 / factor for factor in factors]
     is_nearest = _MODES[mode] is None
     x = x if is_nearest else floating(x)
+    counts = [1] * x.ndim  # where each entry is simply repeated, one copy serves all the axes
     for axis in reversed(range(len(extent))):
         along = extent[axis], size[axis], steps[axis]
         if mode == "nearest" and len(extent) == 2 and size[axis] in (extent[axis], 2 * extent[axis]):
@@ -70,8 +72,16 @@ def interpolate(
             taps = _antialiased_taps(*along, mode == "bicubic")
         else:
             taps = _smooth_taps(*along, mode == "bicubic", bool(align_corners))
-        x = Resample(axis + 2, taps)(x)
-    return x
+        if is_nearest and _only_repeats(taps):
+            counts[axis + 2] = taps.outputs // taps.inputs
+        else:
+            x = Resample(axis + 2, taps)(x)
+    return repeated(x, counts) if is_nearest else x
+
+
+@lru_cache(64)
+def _only_repeats(taps: Taps) -> bool:
+    return np.array_equal(taps.sources.ravel(), np.arange(taps.inputs).repeat(taps.outputs // taps.inputs))
 
 
 def _check(shape: Shape, mode: str, align_corners: bool | None, antialias: bool) -> None:
