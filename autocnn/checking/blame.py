@@ -28,7 +28,7 @@ class Inquiry:
 
     def __init__(self, whole: Whole, run: Run, rng: np.random.Generator) -> None:
         self.whole, self.run, self.rng = whole, run, rng
-        self.unclear: list[Call] = []  # users' ops that differences could neither bear out nor refute
+        self.unclear: list[Call] = []  # users' ops that differences could neither confirm nor refute
 
     def each_input(self) -> Iterator[Alone]:
         for call in self.whole.progress.through(self.run.calls, "ops checked alone"):
@@ -71,7 +71,7 @@ class Inquiry:
         if mismatch is None:
             is_hidden = verdict.kind == "unclear" and not call.op.is_built_in
             return (self._despite_rounding(alone, near, slopes) if is_hidden else None) or self._at_ties(alone, exact)
-        if not given and verdict.error > TOLERANCE and self._right_where_it_can_go(alone, exact):
+        if not given and verdict.error > TOLERANCE and self._right_for_possible_moves(alone, exact):
             return None
         evidence = Evidence(alone, near, slopes, mismatch, rng)
         kind, cause = explain(evidence)
@@ -99,7 +99,7 @@ class Inquiry:
             if verdict.kind == "agrees":
                 return None
             mismatch = slopes.wrong_entry(along, verdict, groups) if verdict.kind == "differs" else None
-            if mismatch and not self._right_where_it_can_go(alone, slopes, if_stuck=True):
+            if mismatch and not self._right_for_possible_moves(alone, slopes, at_tie=True):
                 return _tie_failure(alone, slopes, mismatch, groups)
         return None
 
@@ -112,14 +112,14 @@ class Inquiry:
                 return calls
         return self.run.tape.calls
 
-    def _right_where_it_can_go(self, alone: Alone, slopes: Slopes, if_stuck: bool = False) -> bool:
+    def _right_for_possible_moves(self, alone: Alone, slopes: Slopes, at_tie: bool = False) -> bool:
         """An op need only be right for the changes that its input can undergo: a symmetric matrix stays symmetric."""
         moved = self._moved_calls[self.run.tape.calls.index(alone.call)].arrays[alone.position]
         v = np.nan_to_num(moved - alone.arrays[alone.position])
         if not v.any():
-            return if_stuck
-        # Entries that stand still, such as those that a ReLU has zeroed, excuse a tie but no other fault.
-        if not if_stuck and np.abs(v).min() < 1e-6 * np.abs(v).max():
+            return at_tie
+        # Some entries cannot move, such as those that a ReLU has set to zero. That excuses a fault at a tie only.
+        if not at_tie and np.abs(v).min() < 1e-6 * np.abs(v).max():
             return False
         verdict = slopes.compare(np.asarray(v / np.abs(v).max()))
         return verdict.kind == "agrees" and verdict.error < AGREEMENT

@@ -262,7 +262,7 @@ def _terms_dropped(e: Evidence) -> Cause | None:
 
 
 def _misrouted_in_window(e: Evidence) -> Cause | None:
-    """A loser in the right window can look like a winner in a misplaced one. Only the first could come to win."""
+    """Tell a wrong winner from a wrong window. If the entry lies in the right window, an extreme value there wins."""
     if not (cause := _misrouted(e)):
         return None
     far = 2 * np.abs(e.x).max()

@@ -10,6 +10,7 @@ from .precision import compare_kernels, compare_users_op
 from .preparing import prepared
 from .report import Failure, GradcheckError, Report
 from .second_order import second_order
+from .subject import Trusted
 
 
 def gradcheck(
@@ -38,7 +39,8 @@ def gradcheck(
         first = FirstOrder(whole, rng)
         report = first.report
         if report.ok and any(leaf.dtype == np.float32 for leaf in whole.leaves):
-            report.kernels_compared, report.failures = compare_kernels(whole, rng)
+            if not any(isinstance(call.op, Trusted) for call in first.run.tape.calls):  # PyTorch has its own kernels
+                report.kernels_compared, report.failures = compare_kernels(whole, rng)
             users = (alone for alone in first.inquiry.each_input() if not alone.call.op.is_built_in)
             report.failures += filter(None, (compare_users_op(alone, rng) for alone in users))
         if report.ok and order == 2:

@@ -11,10 +11,8 @@ from ..autograd import Tensor, observe
 from ..ops.custom import custom_op
 from .sandbox import Sandbox
 
-Function = Callable[..., Any]
 
-
-def call_on_arrays(function: Function, args: Sequence[Any], sandbox: Sandbox) -> Any:
+def call_on_arrays(function: Callable[..., Any], args: Sequence[Any], sandbox: Sandbox) -> Any:
     """What the function returns for plain arrays. Its side effects are undone."""
     sandbox.keep_state_in([getattr(function, "__self__", None), *(x for x in args if isinstance(x, dict))])
     try:
@@ -24,7 +22,9 @@ def call_on_arrays(function: Function, args: Sequence[Any], sandbox: Sandbox) ->
         sandbox.restore()
 
 
-def from_pair(forward: Function, backward: Function, args: Sequence[Any], sandbox: Sandbox) -> Function:
+def from_pair(
+    forward: Callable[..., Any], backward: Callable[..., Any], args: Sequence[Any], sandbox: Sandbox
+) -> Callable[..., Any]:
     """The pair as a function of Tensors. The backward's signature tells what it takes after the gradients."""
     returned = len(_listed(call_on_arrays(forward, args, sandbox)))
     has_cache = returned > 1 and _takes(backward, returned)
@@ -39,7 +39,7 @@ def from_pair(forward: Function, backward: Function, args: Sequence[Any], sandbo
     layer = getattr(forward, "__self__", None)
     attributes = getattr(layer, "__dict__", {})  # a layer object keeps its cache there
 
-    def op_for(number: int) -> Function:
+    def op_for(number: int) -> Callable[..., Any]:
         """One output as an op of its own. The other outputs get a gradient of zero."""
 
         @wraps(forward)
@@ -66,7 +66,7 @@ def _listed(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
-def _takes(function: Function, count: int) -> bool:
+def _takes(function: Callable[..., Any], count: int) -> bool:
     try:
         inspect.signature(function).bind(*range(count))
     except TypeError:
@@ -94,7 +94,7 @@ def inputs_with_gradients(result: Any, args: Sequence[Any]) -> list[int]:
     return positions
 
 
-def from_loss(loss: Function, positions: Sequence[int]) -> Function:
+def from_loss(loss: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:
     """A loss that returns the gradients for the arguments at `positions`, as a function of Tensors."""
 
     @wraps(loss)

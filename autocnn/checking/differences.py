@@ -49,7 +49,7 @@ def jittered(x: Array, rng: np.random.Generator) -> Array:
     return np.asarray(x + np.where(x < centre, JITTER, -JITTER) * scale_of(x) * rng.uniform(0.1, 1, x.shape))
 
 
-class Step(NamedTuple):
+class Difference(NamedTuple):
     """One central difference."""
 
     size: float
@@ -59,7 +59,7 @@ class Step(NamedTuple):
     measured: float  # the size of the measured slope's terms, which may cancel in their sum
     claimed: float  # likewise
     typical: float  # the size that slopes along such a direction have
-    moved: bool
+    moved: bool  # whether the output changed at all
 
     @property
     def error(self) -> float:
@@ -116,11 +116,11 @@ class Slopes:
         results = [self.f(np.asarray(self.x + size * v)) for size in (0.03 * self.scale, 0.3)]
         fractions = np.frexp(np.nan_to_num([self.y, *results], posinf=0, neginf=0))[0]
         bits = next((bits for bits in (7, 11, 24) if not np.any(fractions * 2**bits % 1)), 53)
-        return 1.0 if bits == 7 else 2.0 ** (53 - bits)  # so few bits are exact values, as those of a sign
+        return 1.0 if bits == 7 else 2.0 ** (53 - bits)  # results with so few bits are exact, as those of sign are
 
     @cached_property
     def _floor(self) -> float:
-        """Entries far smaller than their neighbours are judged on the neighbours' scale."""
+        """A gradient's tiny entries are judged against the size of its typical ones."""
         return 0.1 * self.scale * length(self.claimed) / self.x.size**0.5
 
     def direction(self, rng: np.random.Generator) -> Array:
@@ -137,27 +137,28 @@ class Slopes:
         ahead, behind = self.f(np.asarray(self.x + move)), self.f(np.asarray(self.x - move))
         return move, ahead - self.y, behind - self.y
 
-    def step(self, v: Array, size: float) -> Step:
+    def step(self, v: Array, size: float) -> Difference:
         move, ahead, behind = self.sides(v, size)
         measured, claimed = self.dy * (ahead - behind) / (2 * size), self.claimed * move / size
         moved = bool(np.any(ahead) or np.any(behind))
         excess = float(claimed.sum() - measured.sum()) if np.any(move) else inf
         sizes = length(measured), length(claimed)
         bend = self.dy * (ahead + behind) / (2 * size)
-        return Step(size, excess, bend, self._rounding / size, *sizes, max(*sizes, self._floor), moved)
+        return Difference(size, excess, bend, self._rounding / size, *sizes, max(*sizes, self._floor), moved)
 
     def compare(self, v: Array, quick: bool = False) -> Verdict:
-        """Try steps along `v` until one bears out the claim. If none does, see whether they agree on another value."""
-        # Beside values near 1, tiny ones may need steps larger than themselves, and huge ones far smaller steps.
+        """Try steps along `v` until one confirms the claim. If none does, see whether they agree on another value."""
+        # A step is 10**power times the scale. Tiny values may be added to a 1 inside `f`, and then they need steps
+        # that are larger than themselves. Huge values, as in sin(1e6), need very small steps.
         decades = round(log10(self.scale))
         top, bottom = max(-2, -2 - decades), int(np.clip(-5 - decades, -15, -10))
-        steps: dict[int, Step] = {}
+        steps: dict[int, Difference] = {}
         for power in dict.fromkeys([-6, -8, top - 2, -7, -5, -4, *range(-9, bottom - 1, -1), *range(-3, top + 1)]):
             if power > -2 and any(step.noise < 1e-3 * abs(step.excess) and step.moved for step in steps.values()):
-                continue  # rounding is not what stands in the way
+                continue  # large steps only help against rounding, which is not the trouble here
             step = self.step(v, 10.0**power)
             if not isfinite(step.excess) or (power > -2 and step.measured + length(step.bend) > 1e13 * step.noise):
-                continue  # outside the domain, or so far away that the output is another altogether
+                continue  # the step has left the domain, or has changed the output completely
             allowed = AGREEMENT * step.typical
             as_good_as_it_gets = power == top or (power == top - 2 and step.noise > 1e-2 * step.typical)
             if abs(step.excess) <= allowed + step.noise and (step.noise <= allowed or as_good_as_it_gets):
@@ -216,20 +217,20 @@ class Slopes:
         return max(verdicts, key=lambda verdict: (verdict.kind != "agrees", verdict.error)), None
 
 
-def _settle(steps: list[Step], negligible: float) -> Verdict:
-    """The verdict of steps that all missed the claim, largest first. A `negligible` change of output is none."""
-    if any(step.moved for step in steps if step.size <= 1e-4):  # then standing still means float32 inside
+def _settle(steps: list[Difference], negligible: float) -> Verdict:
+    """Judge differences that all disagree with the claim, the largest step first. A `negligible` change is ignored."""
+    if any(step.moved for step in steps if step.size <= 1e-4):  # then an output that stays the same was rounded
         grain = 3 * max((step.size for step in steps if not step.moved), default=0)
         steps = [s._replace(noise=s.noise + s.measured * grain / s.size) for s in steps if s.moved]
     if len(steps) < 3:
         return Verdict("unclear", 0.0, 0.0, 1e-6)
-    # Curvature bends a slope in proportion to the step; what is left over is a kink, or noise.
+    # The bend of a smooth function is proportional to the step. Any other bend comes from a kink or from noise.
     doubts = [
         (abs(large.excess - small.excess) + length(small.bend - large.bend * small.size / large.size)) * large.size
         for large, small in pairwise(steps)
     ]
     errors = [max(doubts[i:]) / step.size + step.noise for i, step in enumerate(steps[:-2])]
-    # Steps that jump over a function's detail never settle or, beyond the size of the values, find it bent.
+    # A step is too large to trust if smaller steps give other slopes, or if it is long and the function bends over it.
     settled = [
         error - step.noise <= 0.1 * step.measured + negligible / step.size
         and (step.size <= 1e-2 or length(step.bend) <= 0.1 * step.measured + negligible / step.size)
@@ -244,9 +245,9 @@ def _settle(steps: list[Step], negligible: float) -> Verdict:
     return Verdict("agrees" if close else "unclear", best.excess, best.typical, best.size)
 
 
-def _contests(large: Step, small: Step, best: Step) -> bool:
+def _contests(large: Difference, small: Difference, best: Difference) -> bool:
     """Whether two steps in a row show that the best one misleads."""
-    # With float32 on one path of an op, small steps find a slope of their own, and large ones bear out the claim.
+    # If a part of the op rounds to float32, small steps miss that part, while large steps confirm the claim.
     supports = abs(large.excess) + abs(small.excess) < 0.2 * min(abs(best.excess), large.claimed)
     kink = length(small.bend) > max(abs(best.excess) / MARGIN, MARGIN * length(large.bend - small.bend))
     return supports or (kink and large.size <= best.size)

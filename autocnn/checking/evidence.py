@@ -24,7 +24,7 @@ class Evidence:
         self.backward = alone.pullback(arrays)
         self.directions = np.stack([slopes.direction(rng).ravel() for _ in range(3)])
         self.products = np.stack([self._derivative(v.reshape(self.x.shape)) for v in self.directions])
-        # More than one dy, or a single number would fit any explanation.
+        # With only one dy, the gradient of a single number would fit any explanation.
         self.dys = [self.dy, *(random_signs(rng, self.y.shape) * size for size in (0.7, 1.3))]
         self.claims = [self.claimed, *map(self.backward, self.dys[1:])]
 
@@ -43,8 +43,10 @@ class Evidence:
 
     @property
     def is_flat(self) -> bool:
-        """Whether the true gradient is zero, but for a rare output whose step has crossed a jump."""
-        return bool((self.products == 0).any(axis=0).all() or not self.columns.any() and self.x.shape == self.y.shape)
+        """Whether the true gradient is zero. A step along a direction may cross a jump, but not along all three."""
+        if self.x.shape == self.y.shape and not self.columns.any():
+            return True
+        return bool((self.products == 0).any(axis=0).all())
 
     @property
     def is_large(self) -> bool:

@@ -142,7 +142,7 @@ def _one_position(e: Evidence, axes: Shape, position: int) -> Array:
 
 
 def misplaced(e: Evidence) -> Cause | None:
-    """Does each output position use a window that lies beside its own? Evenly so is padding; ever more so, stride."""
+    """Does each output use a shifted window? A constant shift means wrong padding, and a growing one a wrong stride."""
     for moved, x in enumerate(e.arrays):
         for axes in _layouts(e, x) if x.dtype.kind == "f" else ():
             dys = [_one_position(e, axes, p) for p in range(min(4, max(e.y.shape[axis] for axis in axes)))]
@@ -208,10 +208,10 @@ def edge_unread(e: Evidence) -> Cause | None:
     """Is the backward right but for a band at the edges of the incoming gradient, which it does not read?"""
     for axes in _MAP_AXES.get(e.y.ndim, []) if e.y.ndim > 2 else ():
         for start, stop in (0, -1), (1, -1), (1, None), (2, -2), (3, -3):
-            for chosen in [axes, *((axis,) for axis in axes if axis != -3)]:  # alone, -3 is NCHW's channels
+            for chosen in [axes, *((axis,) for axis in axes if axis != -3)]:  # axis -3 by itself holds channels
                 keep = _interior(e.y.shape, chosen, start, stop)
                 only_the_last = start == 1 and stop is None and all(e.y.shape[axis] == 2 for axis in chosen)
-                if only_the_last and len(chosen) == len(axes):  # as `=` for `+=` leaves it
+                if only_the_last and len(chosen) == len(axes):  # `=` in place of `+=` gives the same
                     continue
                 if keep.any() and _reads(e, partial(np.multiply, keep)):
                     return "border", "the borders are mishandled: the gradient from the edge of the output is left out."

@@ -12,7 +12,7 @@ from ..kernels.types import Array
 from ..tracing import Call, Recorder
 from .differences import Mismatch, length, random_signs
 from .report import Failure
-from .subject import Alone, Trusted, Whole
+from .subject import Alone, Whole
 from .tape import as_tuple, run_in_float64
 
 KERNEL_TOLERANCE = 1e-4  # of the largest entry; Winograd's rounding stays below a tenth of it
@@ -79,7 +79,6 @@ def compare_kernels(whole: Whole, rng: np.random.Generator) -> tuple[int, list[F
         whole.gradients(outputs, random_signs(rng, (sum(t.size for t in outputs),)))
         calls = [call for call in recorder.calls if call.op.is_built_in and not call.op.is_random]
         calls = [call for call in calls if any(array.dtype == np.float32 for array in call.arrays)]
-        calls = [call for call in calls if not isinstance(call.op, Trusted)]
         for call in whole.progress.through(calls, "float32 kernels compared"):
             owner = recorder.by_node.get(call.reversing, call) if call.reversing else call
             problem = "has a wrong float32 gradient"

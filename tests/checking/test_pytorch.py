@@ -143,8 +143,30 @@ NATIVE = {
 def test_functions_written_in_pytorch(name):
     forward, right, wrong, kind = NATIVE[name]
     x = (leaf(2, 1, 4, 5) * (torch.arange(5) > 0)).detach().requires_grad_()
-    assert ac.gradcheck(function_of(forward, right), x).ok
+    assert ac.gradcheck(lambda x: function_of(forward, right)(x / 3), x).ok
     assert failure_of(function_of(forward, wrong), x).kind == kind
+
+
+def test_a_change_in_place_must_be_declared():
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, declares, factor):
+            ctx.factor = factor
+            ctx.mark_dirty(*[x] if declares else [])
+            return x.mul_(2)
+
+        @staticmethod
+        def backward(ctx, dy):
+            return ctx.factor * dy, None, None
+
+    def function(x, *options):
+        h = x.sin()
+        doubled = Double.apply(h, *options)
+        return h if options[0] else h + doubled
+
+    assert ac.gradcheck(function, (leaf(3), True, 2)).ok
+    assert failure_of(function, (leaf(3), True, 1)).kind == "factor"
+    assert failure_of(function, (leaf(3), False, 2)).kind == "writes"
 
 
 def test_second_derivatives():
@@ -153,6 +175,8 @@ def test_second_derivatives():
     assert ac.gradcheck(cube, leaf(4)).ok
     failure = failure_of(cube, leaf(4), order=2)
     assert (failure.op, failure.order) == ("Own", 2)
+    with pytest.raises(ValueError, match="use order=2"):
+        ac.gradcheck(lambda x: torch.autograd.grad((cube(x) + x).sum(), x, create_graph=True), leaf(4))
 
 
 def test_detach_is_meant_and_a_detour_is_not():
