@@ -12,7 +12,7 @@ from .buffers import CHANNELS_LAST, FLOAT32, KERNEL_ORDER, Buffer, Unsupported
 from .layout import ZERO, assign, channels_last, dense, padded, windows
 from .partials import Partials
 from .plan import Plan, Task
-from .products import contract, cycles, offsets
+from .products import contract, cycles, offsets, turned_as_read
 from .registry import implements
 from .routines import pooling
 from .routines.vectors import LANES
@@ -194,7 +194,8 @@ def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Bu
     scatters_slowly = (groups > 1 or window.dilation[1] > 1) and not (lanewise and depthwise.takes(window))
     if scatters_slowly and window.stride == (1, 1) and keeps_size:
         return conv2d(plan, window.reversed, groups, dy, _rotated(plan, w, groups))
-    w = dense(plan, w, KERNEL_ORDER if lanewise else (2, 0, 3, 1), False)
+    as_it_is = lanewise or (groups == 1 and turned_as_read(plan, w, len(dy) * prod(window.output)))
+    w = dense(plan, w, KERNEL_ORDER if as_it_is else (2, 0, 3, 1), False)
     return _backward(plan, window, groups, dy, w, lanewise)
 
 

@@ -1,22 +1,29 @@
 """Tensor contractions on the micro-kernel, and the matrix products that are the plainest of them."""
 
+from collections import Counter
+from dataclasses import replace
 from functools import lru_cache
+from itertools import accumulate
 from itertools import product as each_index
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import reference
+from ..geometry import ceil_div
 from ..types import Shape
 from .buffers import Buffer
-from .layout import assign, dense
+from .layout import assign, dense, emit_copy
 from .partials import Partials
-from .plan import CACHE, Plan, Task, blocks
+from .plan import CACHE, Plan, Task, blocks, length, round_up
 from .registry import implements
 from .routines import product
 from .routines.vectors import LANES, REGISTERS
 
 WIDEST = 4 if REGISTERS == 32 else 2  # vectors in a tile
+PANEL = WIDEST * LANES  # and its columns
+_DEEPEST = 256  # of a block of a large product
 _ZEROS = Buffer.holding(np.zeros(2 * WIDEST * LANES))
 
 
@@ -34,7 +41,15 @@ def tile_rows(vectors: int) -> int:
 
 def cycles(rows: int, depth: int, columns: int) -> float:
     """Two fused multiply-adds a cycle, and some time to store each row. A single vector waits for its loads."""
-    return rows * (depth / 2 + 2) * max(-(-columns // LANES), 1.5)
+    return rows * (depth / 2 + 2) * max(ceil_div(columns, LANES), 1.5)
+
+
+class _Matrices(NamedTuple):
+    """One matrix for each group. An entry lies at the sum of its row's offset and its column's."""
+
+    data: Buffer
+    rows: Buffer
+    columns: Buffer | None = None  # None where they are contiguous
 
 
 def contract(
@@ -50,48 +65,95 @@ def contract(
 ) -> None:
     """c[g, rows..., j] = bias[g, j], or with `add` itself, + the sum of a[g, rows..., depths...] * b[g, depths..., j].
 
-    j must be contiguous. If `lanewise`, `a` has a last axis j too. `share` is what the tasks divide between them:
-    "rows" (in multiples of `row_unit`), "depth", "any" of the result, or None where the caller has seen to it.
+    j must be contiguous, except in a `b` that is one matrix. If `lanewise`, `a` has a last axis j too. `share` is what
+    the tasks divide between them: "rows" (in multiples of `row_unit`), "depth", "any" of the result, or None where
+    the caller has seen to it.
     """
     row_axes, depth_axes = slice(1, c.ndim - 1), slice(c.ndim - 1, a.ndim - lanewise)
     a_rows, c_rows = (offsets(c.shape[row_axes], t.strides[row_axes]) for t in (a, c))
     a_depths, b_depths = (offsets(b.shape[1:-1], steps) for steps in (a.strides[depth_axes], b.strides[1:-1]))
     rows, depth, columns = slice(0, len(a_rows)), slice(0, len(a_depths)), slice(0, c.shape[-1])
-    if share == "any" and len(a_rows) < c.shape[-1] >= 2 * LANES * task.share[1]:
+    if share == "any" and len(a_rows) < c.shape[-1] and c.shape[-1] >= 2 * LANES * task.share[1]:
         columns = task.part(c.shape[-1], LANES)
     elif share == "depth":
         depth = task.part(len(a_depths))
     elif share:
-        rows = task.part(len(a_rows), row_unit if share == "rows" else min(24, -(-len(a_rows) // task.share[1])))
-    mode = product.ADD * add
-    deep, widest = depth.stop - depth.start, WIDEST * (2 if len(a_rows) == 1 else 1)
-    if not deep:  # a task with no share of the sum
-        b, b_depths, depth, deep = _ZEROS.view(b.shape, (0,) * b.ndim), offsets((1,), (0,)), slice(0, 1), 1
+        rows = task.part(len(a_rows), row_unit if share == "rows" else min(24, ceil_div(len(a_rows), task.share[1])))
+    if not length(depth):  # a task with no share of the sum multiplies zeros
+        b, b_depths, depth = _ZEROS.view(b.shape, (0,) * b.ndim), offsets((1,), (0,)), slice(0, 1)
         a, a_rows = _ZEROS.view(a.shape, (0,) * a.ndim), offsets((len(a_rows),), (0,))
-    steps = len(c), a.strides[0], b.strides[0], c.strides[0], 0 if bias is None else bias.strides[0]
-    for band in blocks(rows, max(768, CACHE // 8 // (c.shape[-1] + min(deep, 256))), 24):
-        for panel in blocks(columns, widest * LANES, LANES):
-            width = panel.stop - panel.start
-            vectors = -(-width // LANES)
-            depth_block = -(-deep // -(-deep // (product.BLOCK // (vectors * LANES))))
-            left = a[..., panel] if lanewise else a
-            for first, height, tile in _row_tiles(band, vectors):
-                apart = b.strides[-2] % (8 * LANES) == 0 or (b.strides[-2] % LANES and vectors > 1)
-                packed = product.PACKED * bool(apart and height >= 30 and not lanewise)
-                task.call(
-                    product.product(tile, vectors, width % LANES > 0, lanewise),
-                    *(left, a_rows[first:], a_depths[depth], b[..., panel], b_depths[depth], c[..., panel]),
-                    *(
-                        c_rows[first:],
-                        _ZEROS if bias is None else bias[..., panel],
-                        mode + packed,
-                        height,
-                        deep,
-                        depth_block,
-                    ),
-                    *(width, *steps, task.queue),
-                )
-                task.fetches += len(c) * -(-height // tile) * deep
+    # `a` is read again for every panel of columns. So a large one goes in blocks that stay in the cache, and one
+    # that runs across the depth, as in a weight's gradient, is first copied into the order in which it is read.
+    is_reread = len(c) == 1 and not lanewise and length(columns) > 2 * PANEL
+    packs_a = is_reread and a.strides[row_axes.stop - 1] == 1 and length(rows) >= 24 and length(depth) >= 64
+    turns_b = b.strides[-1] > 1 and c.shape[-1] > 1
+    deepest, tallest = length(depth), max(768, CACHE // 8 // (c.shape[-1] + min(length(depth), 256)))
+    if packs_a or turns_b or (is_reread and 4 * min(length(rows), tallest) * deepest > CACHE):
+        deepest = ceil_div(length(depth), ceil_div(length(depth), _DEEPEST))
+        tallest = CACHE // 8 // deepest
+    for band, stretch in each_index(blocks(rows, tallest, 24), blocks(depth, deepest)):
+        left = _Matrices(a, a_rows[band], a_depths[stretch])
+        left = _packed(task, left) if packs_a else left
+        for part in blocks(columns, 128 if turns_b else length(columns), PANEL):
+            right = _turned(task, b[:, stretch, part]) if turns_b else _Matrices(b[..., part], b_depths[stretch])
+            factors = left._replace(data=a[..., part]) if lanewise else left
+            result, start = _Matrices(c[..., part], c_rows[band]), None if bias is None else bias[..., part]
+            _multiply(task, factors, right, result, start, add or stretch.start > depth.start, lanewise)
+
+
+def _packed(task: Task, a: _Matrices) -> _Matrices:
+    """A copy in which each tile of rows is contiguous, one step of the depth after another."""
+    tile, height, depth = tile_rows(WIDEST), len(a.rows), len(a.columns)
+    shape, tile_step = (ceil_div(height, tile), tile), round_up(depth * tile + LANES, 16) | 16  # an odd number of lines
+    copy = task.scratch("a", 1, shape[0] * tile_step)
+    task.call(product.pack(tile), copy, tile_step, a.data, a.rows, a.columns, height, depth)
+    return _Matrices(copy, offsets(shape, (tile_step, 1))[:height], offsets((depth,), (tile,)))
+
+
+def _turned(task: Task, b: Buffer) -> _Matrices:
+    """A copy with contiguous columns. Made a block at a time, it never leaves the cache."""
+    copy = task.scratch("b", 1, b.shape[1], round_up(b.shape[2], 16) | 16)[..., : b.shape[2]]
+    emit_copy(replace(task, share=(0, 1)), copy, b)
+    return _Matrices(copy, offsets(copy.shape[1:2], copy.strides[1:2]))
+
+
+def _panels(columns: int, widest: int, joined: bool) -> list[tuple[int, int, int]]:
+    """(first column, width, count) for runs of nearly equal panels. Only `joined` runs hold more than one."""
+    widths = sorted(map(length, blocks(slice(0, columns), widest, LANES)), reverse=True)
+    runs = list(Counter(widths).items()) if joined else [(width, 1) for width in widths]
+    firsts = accumulate((width * count for width, count in runs), initial=0)
+    return [(first, width, count) for first, (width, count) in zip(firsts, runs)]
+
+
+def _multiply(
+    task: Task, a: _Matrices, b: _Matrices, c: _Matrices, bias: Buffer | None, add: bool, lanewise: bool
+) -> None:
+    """Calls of the micro-kernel for c = a @ b."""
+    groups, depth, row_step = len(c.data), len(b.rows), b.data.strides[-2]
+    for column, width, count in _panels(c.data.shape[-1], PANEL * (2 if len(c.rows) == 1 else 1), groups == 1):
+        if groups == 1:  # the micro-kernel's loop over groups is free to go through the panels
+            steps = count, width if lanewise else 0, width, width, 0 if bias is None else width
+        else:
+            steps = (
+                groups,
+                a.data.strides[0],
+                b.data.strides[0],
+                c.data.strides[0],
+                0 if bias is None else bias.strides[0],
+            )
+        left = a.data.view((), (), column * a.data.strides[-1]) if lanewise else a.data
+        right, result = b.data.view((), (), column * b.data.strides[-1]), c.data.view((), (), column)
+        start, vectors = _ZEROS if bias is None else bias.view((), (), column), ceil_div(width, LANES)
+        depth_block = ceil_div(depth, ceil_div(depth, product.BLOCK // (vectors * LANES)))
+        # Rows of b are slow to read in place if they share cache sets, or if their vectors straddle cache lines.
+        is_awkward = row_step % (8 * LANES) == 0 or (row_step % LANES > 0 and vectors > 1)
+        for row, height, tile in _row_tiles(slice(0, len(c.rows)), vectors):
+            mode = product.ADD if add else 0
+            mode |= product.PACKED if is_awkward and height >= 30 and not lanewise else 0
+            operands = left, a.rows.view((), (), row), a.columns, right, b.rows, result, c.rows.view((), (), row), start
+            routine = product.product(tile, vectors, width % LANES > 0, lanewise)
+            task.call(routine, *operands, mode, height, depth, depth_block, width, *steps, task.queue)
+            task.fetches += steps[0] * ceil_div(height, tile) * depth
 
 
 def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
@@ -106,6 +168,11 @@ def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
     if rest <= 2 and height > full and full == 6:  # 6 + 2 as 4 + 4
         rest += full
     return [tiles for tiles in [(rows.start, height - rest, full), (rows.stop - rest, rest, small)] if tiles[1]]
+
+
+def turned_as_read(plan: Plan, b: Buffer, rows: int) -> bool:
+    """Whether to transpose `b` in blocks during a product with so many rows, rather than as a whole before it."""
+    return b.memory not in plan.fixed and b.size > CACHE // 4 and rows <= 256 and 1 in b.strides
 
 
 def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | None = None) -> None:
@@ -146,12 +213,13 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
 
         return
     if b.memory in plan.fixed and columns % LANES:  # rows of whole vectors load twice as fast
-        aligned = Buffer.new((depth, -(-columns // LANES) * LANES))[:, :columns]
+        aligned = Buffer.new((depth, round_up(columns, LANES)))[:, :columns]
         assign(plan, aligned, b, False)
         b = aligned
-    b = b if b.strides[1] == 1 else dense(plan, b, by_sample=False)
     rows_are_samples = a.strides[0] > a.strides[1]
     by_sample = (a, c) if rows_are_samples and (b.size <= CACHE // 16 or rows >= columns) else ()
+    if b.strides[1] != 1 and (by_sample or not turned_as_read(plan, b, rows)):
+        b = dense(plan, b, by_sample=False)
 
     @plan.job(
         work, (b, bias, None if by_sample else a), (c,), by_sample, least_samples=8 if b.size < CACHE // 8 else 96

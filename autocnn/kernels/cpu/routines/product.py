@@ -29,6 +29,7 @@ from .vectors import (
     instruction,
     lane_sum,
     load,
+    prefetch,
     stack,
     store,
 )
@@ -141,7 +142,7 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
         pace, at = queue[PACE], queue[CURRENT]
         ahead, remaining = queue[at], queue[at + 1]
         for g in range(groups):
-            for block in range(-(-depth // depth_block)):
+            for block in range((depth - 1) // depth_block + 1):
                 k = block * depth_block
                 end, bias_at = min(k + depth_block, depth), g * bias_group
                 right, right_depths, right_at = b, _shifted(b_depths, k), g * b_group
@@ -152,10 +153,18 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
                             value = load(b, right_at + right_depths[n] + j, columns - j if ragged else LANES)
                             store(packed, packed_depths[n] + j, value, LANES)
                     right, right_depths, right_at = packed, packed_depths, 0
+                # With nothing queued, the first tiles fetch the next group's b, each one line from all of its rows.
+                coming = address_of(b) + 4 * ((g + 1) * b_group + b_depths[k])
+                b_pace = 4 * (b_depths[k + 1] - b_depths[k]) if g + 1 < groups else 0
                 for row in range(0, height, rows):
+                    line, line_pace = address_of(packed), 0
+                    if pace:
+                        line, line_pace = ahead, pace
+                    elif b_pace and row <= rows * (vectors * LANES // 16):
+                        line, line_pace = coming + row // rows * 64, b_pace
                     tile(a, a_rows, _shifted(a_depths, k), right, right_depths, c, c_rows, bias, g * a_group, right_at,
                          g * c_group, bias_at, row, height - row, end - k, columns, mode & ADD or k,
-                         ahead if pace else address_of(packed), pace)  # fmt: skip
+                         line, line_pace)  # fmt: skip
                     if pace:
                         ahead, remaining = ahead + pace * (end - k), remaining - pace * (end - k)
                         if remaining <= 0:
@@ -164,6 +173,29 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
                             pace = pace if remaining else 0
         if queue[PACE]:
             queue[PACE], queue[CURRENT], queue[at], queue[at + 1] = pace, at, ahead, remaining
+
+    return loop
+
+
+@routine
+def pack(rows: int) -> Any:
+    """Copy `a` so that the entries of each tile of `rows` rows lie together, in the order of the depth."""
+
+    def loop(copy: Floats, tile_step: int, a: Floats, a_rows: Ints, a_depths: Ints, height: int, depth: int) -> None:
+        for first in range(0, depth, 8):  # a few rows of memory are read side by side
+            for row in range(0, height, rows):
+                is_contiguous = True
+                for r in range(1, rows):
+                    is_contiguous &= a_rows[row + r] == a_rows[row] + r
+                for k in range(first, min(first + 8, depth)):
+                    to = row // rows * tile_step + k * rows
+                    prefetch(a, a_rows[row] + a_depths[min(k + 16, depth - 1)])
+                    if is_contiguous:
+                        for r in range(0, rows, LANES):  # the next k overwrites the lanes that are too many
+                            store(copy, to + r, load(a, a_rows[row] + a_depths[k] + r, rows - r), LANES)
+                    else:
+                        for r in range(rows):
+                            copy[to + r] = a[a_rows[row + r] + a_depths[k]]
 
     return loop
 
