@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from ..geometry import Window
+from ..geometry import Window, ceil_div
 from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
 from .layout import channels_last, dense
 from .partials import Partials
@@ -17,13 +17,8 @@ def takes(window: Window) -> bool:
     return window.dilation == (1, 1) and window.stride[1] <= 2 and window.stride[1] <= window.size[1] <= 7
 
 
-def _variant(window: Window, tiled: Buffer) -> tuple[int, int, int, bool]:
-    tile = min((8, 14) if REGISTERS == 32 else (8,), key=lambda size: -(-tiled.shape[3] // size) * (size + 3))
-    return window.size[1], window.stride[1], tile, tiled.shape[1] % LANES > 0
-
-
 def _work(window: Window, maps: Buffer) -> float:
-    return len(maps) * -(-maps.shape[1] // LANES) * (prod(window.output) * prod(window.size) + 3 * prod(window.input))
+    return len(maps) * ceil_div(maps.shape[1], LANES) * (prod(window.output) * prod(window.size) + 3 * prod(window.input))
 
 
 def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | None, backward: bool) -> Buffer:
@@ -31,8 +26,9 @@ def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | 
     source, w, channels = channels_last(plan, source), dense(plan, w, KERNEL_ORDER, False), len(w)
     target = Buffer.new((len(source), channels, *(window.input if backward else window.output)), CHANNELS_LAST)
     geometry, bias = Buffer.holding(window, np.int64), Buffer.holding(np.zeros(channels)) if bias is None else bias
-    direction = routines.BACKWARD if backward else routines.FORWARD
-    variant = direction, *_variant(window, target)
+    tiles = (8, 14) if REGISTERS == 32 else (8,)  # of pixels in a row
+    tile = min(tiles, key=lambda size: ceil_div(target.shape[3], size) * (size + 3))
+    variant = backward, window.size[1], window.stride[1], tile, channels % LANES > 0
 
     @plan.job(_work(window, source), (w, bias), (target,), (target, source))
     def _(task: Task, target: Buffer, source: Buffer) -> None:
@@ -45,12 +41,12 @@ def slide(plan: Plan, window: Window, source: Buffer, w: Buffer, bias: Buffer | 
 def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
     channels, geometry = x.shape[1], Buffer.holding(window, np.int64)
     dw = Buffer.new((channels, 1, *window.size), KERNEL_ORDER)
-    partials = Partials(dw, plan.threads)
+    partials, vectors = Partials(dw, plan.threads), 2 if channels > LANES else 1
 
     @plan.job(_work(window, x), (), (dw,), (channels_last(plan, x), dy))
     def job(task: Task, x: Buffer, dy: Buffer) -> None:
         rows = task.part(len(dy) * dy.shape[2])
-        routine = routines.depthwise_weight_grad(*_variant(window, dy))
+        routine = routines.depthwise_weight_grad(window.size[1], vectors, channels % (vectors * LANES) > 0)
         task.call(routine, partials[task.index], not task.first, x, dy, geometry, channels, rows.start, rows.stop)
 
     partials.add_up(plan, lambda: job.tasks)

@@ -12,18 +12,14 @@ from numba import types
 from .jit import Floats, Ints, routine
 from .vectors import I64, LANES, emit_load, instruction, load, prefetch, registers, splat, store
 
-FORWARD, BACKWARD, WEIGHTS = range(3)
 
-
-def _row_of_products(direction: int, taps: int, stride: int, tile: int) -> Any:
+def _row_of_products(backward: bool, taps: int, stride: int, tile: int) -> Any:
     """sums[...] += source[column + u] * factors[...] for the pairs of one tile; outside the map the source is zero."""
     terms: dict[int, list[tuple[int, int]]] = {}  # by u: which sum, and which factor
     for t in range(tile):
         for j in range(taps):
-            if direction == FORWARD:
+            if not backward:
                 terms.setdefault(t * stride + j, []).append((t, j))
-            elif direction == WEIGHTS:  # two sets of sums, so that each need not wait for its last addition
-                terms.setdefault(t * stride + j, []).append((j + t % 2 * taps, t))
             elif (t - j) % stride == 0:
                 terms.setdefault((t - j) // stride, []).append((t, j))
 
@@ -42,9 +38,9 @@ def _row_of_products(direction: int, taps: int, stride: int, tile: int) -> Any:
 
 
 @routine
-def depthwise(direction: int, taps: int, stride: int, tile: int, ragged: bool) -> Any:
+def depthwise(backward: bool, taps: int, stride: int, tile: int, ragged: bool) -> Any:
     """Rows `first` to `end` of the target, counted through the batch. `w` is (rows, taps, channels)."""
-    row, backward = _row_of_products(direction, taps, stride, tile), direction == BACKWARD
+    row = _row_of_products(backward, taps, stride, tile)
 
     def loop(target: Floats, source: Floats, w: Floats, bias: Floats, window: Ints, channels: int,
              first: int, end: int) -> None:  # fmt: skip
@@ -83,35 +79,44 @@ def depthwise(direction: int, taps: int, stride: int, tile: int, ragged: bool) -
 
 
 @routine
-def depthwise_weight_grad(taps: int, stride: int, tile: int, ragged: bool) -> Any:
-    row = _row_of_products(WEIGHTS, taps, stride, tile)
+def depthwise_weight_grad(taps: int, vectors: int, ragged: bool) -> Any:
+    """Over rows `first` to `end` of dy. One row of the kernel is summed at a time, for some `vectors` of channels."""
 
     def loop(dw: Floats, add: int, x: Floats, dy: Floats, window: Ints, channels: int,
              first: int, end: int) -> None:  # fmt: skip
-        rows, down, top, left = window[0], window[2], window[4], window[5]
+        rows, down, across, top, left = window[0], window[2], window[3], window[4], window[5]
         height, width, out_height, out_width = window[8], window[9], window[10], window[11]
         sums, grads = registers(), registers()
         for j in range(0, 0 if add else rows * taps * channels, LANES):
             store(dw, j, 0.0, rows * taps * channels - j)
-        for line in range(first, end):
-            for i in range(rows):
-                y = line % out_height * down - top + i
-                for c in range(0, channels if 0 <= y < height else 0, LANES):
-                    lanes = channels - c if ragged else LANES
-                    at = (line // out_height * height + y) * width * channels + c
-                    for j in range(2 * taps):
-                        sums[j] = splat(0.0)
-                    for q in range(0, out_width, tile):
-                        for t in range(tile):
-                            pixel = (line * out_width + q + t) * channels + c
-                            grads[t] = load(dy, pixel, lanes) if q + t < out_width else splat(0.0)
-                            if i == 0:
-                                prefetch(dy, pixel + out_width * channels)
-                            elif i == rows - 1:
-                                prefetch(x, at + (down * width + (q + t) * stride) * channels)
-                        row(sums, grads, x, at, q * stride - left, width, channels, lanes)
+        lines = max(1, 48 // out_width)  # enough pixels to repay storing the sums, and few enough to stay in the cache
+        x_ahead, dy_ahead = lines * down * width * channels, lines * out_width * channels
+        while first < end:
+            for c in range(0, channels, vectors * LANES):
+                for i in range(rows):
+                    for n in range(taps * vectors):
+                        sums[n] = splat(0.0)
+                    sample, p = first // out_height, first % out_height
+                    for line in range(first, min(first + lines, end)):
+                        y = p * down - top + i
+                        for q in range(out_width if 0 <= y < height else 0):
+                            column, pixel = q * across - left, (line * out_width + q) * channels + c
+                            at = ((sample * height + y) * width + column) * channels + c
+                            prefetch(dy, pixel + dy_ahead)
+                            prefetch(x, at + x_ahead)
+                            prefetch(x, at + x_ahead + (across - 1) * channels)
+                            for v in range(vectors):
+                                grads[v] = load(dy, pixel + v * LANES, channels - c - v * LANES if ragged else LANES)
+                            for j in range(taps):
+                                if 0 <= column + j < width:
+                                    for v in range(vectors):
+                                        lanes = channels - c - v * LANES if ragged else LANES
+                                        sums[j * vectors + v] += grads[v] * load(x, at + j * channels + v * LANES, lanes)
+                        sample, p = (sample + 1, 0) if p + 1 == out_height else (sample, p + 1)
                     for j in range(taps):
-                        to = (i * taps + j) * channels + c
-                        store(dw, to, load(dw, to, lanes) + (sums[j] + sums[taps + j]), lanes)
+                        for v in range(vectors):
+                            to, lanes = (i * taps + j) * channels + c + v * LANES, channels - c - v * LANES
+                            store(dw, to, load(dw, to, lanes) + sums[j * vectors + v], lanes)
+            first += lines
 
     return loop
