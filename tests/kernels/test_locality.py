@@ -25,7 +25,7 @@ METHODS = {
     "narrowed": (40, 2, 1, 3, 1, 1),
     "depthwise": (20, 20, 20, 3, 1, 1),
     "depthwise, strided": (20, 20, 20, 3, 2, 1),
-    "narrow groups": (32, 32, 8, 3, 1, 1),
+    "narrow groups": (32, 32, 16, 3, 1, 1),
     "direct": (5, 20, 1, 2, 3, 1),
 }
 

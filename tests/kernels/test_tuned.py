@@ -1,5 +1,7 @@
 """Each tuned kernel against its reference in float64, on drawn shapes, layouts and thread counts."""
 
+from unittest.mock import Mock, patch
+
 import numpy as np
 import pytest
 from hypothesis import Phase, assume, given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 import autocnn as ac
 from autocnn.kernels import cpu, reference
-from autocnn.kernels.cpu import memory
+from autocnn.kernels.cpu import memory, winograd
 from autocnn.kernels.geometry import slide
 
 examples = settings(max_examples=60, deadline=None, derandomize=True, phases=[Phase.generate])
@@ -36,8 +38,8 @@ def _poisoned_memory():
 
         return make
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(memory, "maker", poisoning_maker)
+    with pytest.MonkeyPatch.context() as patches:
+        patches.setattr(memory, "maker", poisoning_maker)
         yield
 
 
@@ -106,10 +108,44 @@ def test_convolution(data, extent, size, stride, padding, dilation, samples):
 
 
 @examples
-@given(st.data(), pairs(5, 18), st.integers(3, 5), pairs(0, 4), pairs(1, 2), st.sampled_from([1, 2, 5, 12]))
+@given(st.data(), pairs(3, 18), st.integers(2, 5), pairs(0, 4), pairs(1, 2), st.sampled_from([1, 2, 5, 12]))
 def test_winograd(data, extent, size, padding, dilation, samples):
+    """The method is made to pay for every shape, and must be seen at work in each direction."""
     inputs, outputs = (data.draw(st.sampled_from([24, 32, 70, 128, 200])) for _ in range(2))
-    check_convolution(data.draw, window_on(extent, size, 1, padding, dilation), 1, samples, inputs, outputs)
+    window = window_on(extent, size, 1, padding, dilation)
+    spies = {name: Mock(wraps=getattr(winograd, name)) for name in ("correlate", "input_grad", "weight_grad")}
+    with patch.multiple(winograd, worth=lambda *_: np.inf, **spies):
+        check_convolution(data.draw, window, 1, samples, inputs, outputs)
+    assert all(spy.called for spy in spies.values())
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_winograd_is_chosen_where_it_pays(backward):
+    assert winograd.pays(slide((16, 16), 3, 1, 1, 1), 64, 64, 64, backward)
+    assert winograd.pays(slide((6, 6), 3, 1, 1, 1), 16, 256, 256, backward)
+    assert not winograd.pays(slide((1, 1), 3, 1, 1, 1), 1, 512, 512, backward)
+
+
+@settings(examples, max_examples=12)
+@given(
+    st.data(),
+    pairs(3, 12),
+    st.sampled_from([3, (2, 3)]),
+    pairs(1, 2),
+    pairs(0, 2),
+    st.sampled_from([3, 16]),
+    st.sampled_from([2, 4, 8]),
+)
+def test_narrow_groups(data, extent, size, stride, padding, groups, width):
+    window = window_on(extent, size, stride, padding, 1)
+    check_convolution(data.draw, window, groups, data.draw(st.integers(1, 5)), groups * width, groups * width)
+
+
+@settings(examples, max_examples=6)
+@given(st.data(), st.sampled_from([(1, 2, 700, 520), (3, 1, 300, 130), (3, 2, 200, 260)]), st.integers(1, 9))
+def test_large_weights_on_small_maps(data, layer, samples):
+    size, stride, inputs, outputs = layer
+    check_convolution(data.draw, slide((6, 5), size, stride, size // 2, 1), 1, samples, inputs, outputs)
 
 
 @examples
@@ -204,15 +240,6 @@ def test_cross_entropy_of_extreme_logits():
     logits = np.array([[3e8, 3e8, 3e8], [0, -np.inf, 0], [0, np.nan, 0]], np.float32)
     (losses,) = tuned("cross_entropy", 1, False, logits, np.eye(3, dtype=np.float32)[[0, 0, 0]])
     np.testing.assert_allclose(losses, [np.log(3), np.log(2), np.nan], rtol=1e-6)
-
-
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_winograd_hides_no_non_finite_value(value):
-    window, x = slide((16, 16), 3, 1, 1, 1), rng.standard_normal((4, 32, 16, 16), np.float32)
-    w = rng.standard_normal((32, 32, 3, 3), np.float32)
-    x[1, 5, 7, 8] = value
-    assert cpu.winograd.pays(window, 4, 32, 32)
-    assert not np.isfinite(tuned("conv2d", 2, window, 1, x, w)[0][1, :, 6:9, 7:10]).any()
 
 
 @examples

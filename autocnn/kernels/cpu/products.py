@@ -80,13 +80,14 @@ def contract(
     elif share:
         rows = task.part(len(a_rows), row_unit if share == "rows" else min(24, ceil_div(len(a_rows), task.share[1])))
     if not length(depth):  # a task with no share of the sum multiplies zeros
-        b, b_depths, depth = _ZEROS.view(b.shape, (0,) * b.ndim), offsets((1,), (0,)), slice(0, 1)
-        a, a_rows = _ZEROS.view(a.shape, (0,) * a.ndim), offsets((len(a_rows),), (0,))
+        zeros = Buffer.holding(np.zeros(c.shape[-1]))
+        b, b_depths, depth = zeros.broadcast_to(b.shape), offsets((1,), (0,)), slice(0, 1)
+        a, a_rows = (zeros if lanewise else zeros[0]).broadcast_to(a.shape), offsets((len(a_rows),), (0,))
     # `a` is read again for every panel of columns. So a large one goes in blocks that stay in the cache, and one
     # that runs across the depth, as in a weight's gradient, is first copied into the order in which it is read.
     is_reread = len(c) == 1 and not lanewise and length(columns) > 2 * PANEL
     packs_a = is_reread and a.strides[row_axes.stop - 1] == 1 and length(rows) >= 24 and length(depth) >= 64
-    turns_b = b.strides[-1] > 1 and c.shape[-1] > 1
+    turns_b = b.strides[-1] != 1 and c.shape[-1] > 1
     deepest, tallest = length(depth), max(768, CACHE // 8 // (c.shape[-1] + min(length(depth), 256)))
     if packs_a or turns_b or (is_reread and 4 * min(length(rows), tallest) * deepest > CACHE):
         deepest = ceil_div(length(depth), ceil_div(length(depth), _DEEPEST))
@@ -147,7 +148,7 @@ def _multiply(
         depth_block = ceil_div(depth, ceil_div(depth, product.BLOCK // (vectors * LANES)))
         # Rows of b are slow to read in place if they share cache sets, or if their vectors straddle cache lines.
         is_awkward = row_step % (8 * LANES) == 0 or (row_step % LANES > 0 and vectors > 1)
-        for row, height, tile in _row_tiles(slice(0, len(c.rows)), vectors):
+        for row, height, tile in _row_tiles(len(c.rows), vectors):
             mode = product.ADD if add else 0
             mode |= product.PACKED if is_awkward and height >= 30 and not lanewise else 0
             operands = left, a.rows.view((), (), row), a.columns, right, b.rows, result, c.rows.view((), (), row), start
@@ -156,18 +157,19 @@ def _multiply(
             task.fetches += steps[0] * ceil_div(height, tile) * depth
 
 
-def _row_tiles(rows: slice, vectors: int) -> list[tuple[int, int, int]]:
+def _row_tiles(height: int, vectors: int) -> list[tuple[int, int, int]]:
     """(first row, rows, rows per tile): full tiles, and a smaller tile for the rest where that is quicker."""
-    height, full = rows.stop - rows.start, tile_rows(vectors) if vectors <= WIDEST else 1
-    if height in (9, 10) and full > 5:  # as a 3 x 3 block of tiles has
-        return [(rows.start, height, 5)]
+    if height == 1:
+        return [(0, 1, 1)]
+    full = tile_rows(vectors)
+    if height in (9, 10) and full > 5:  # nine is common: the 3 x 3 pixels or tiles of a small map
+        return [(0, height, 5)]
     rest = height % full
-    small = 1 if height == 1 else 4
-    if rest == 0 or rest > small or small >= full or height > 16 * full or (vectors == 1 and height > 1):
-        return [(rows.start, height, full)]
-    if rest <= 2 and height > full and full == 6:  # 6 + 2 as 4 + 4
+    if not 0 < rest <= 4 < full or height > 16 * full or vectors == 1:
+        return [(0, height, full)]
+    if rest <= 2 and height > full and full == 6:  # two tiles of 4 rows are quicker than one of 6 and one of 2
         rest += full
-    return [tiles for tiles in [(rows.start, height - rest, full), (rows.stop - rest, rest, small)] if tiles[1]]
+    return [tiles for tiles in [(0, height - rest, full), (height - rest, rest, 4)] if tiles[1]]
 
 
 def turned_as_read(plan: Plan, b: Buffer, rows: int) -> bool:
@@ -179,39 +181,13 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
     """c = a @ b + bias, of two matrices."""
     (rows, depth), columns = a.shape, b.shape[1]
     work = cycles(rows, depth, columns) + b.size / 8
-    if a.strides[1] > a.strides[0] and c.size <= CACHE // 16 and bias is None and depth >= 8:
-        b = dense(plan, b)  # the depth is a batch, as in a weight's gradient
-        partials = Partials(c, plan.threads)
-
-        @plan.job(work, (), (c,), (a.transpose((1, 0)), b), least_samples=8)
-        def job(task: Task, a: Buffer, b: Buffer) -> None:
-            contract(
-                task, a.transpose((1, 0))[None], b[None], partials[task.index][None], add=not task.first, share="depth"
-            )
-
-        partials.add_up(plan, lambda: job.tasks)
-        return
+    is_small = c.size <= CACHE // 16 and c.size * (plan.threads - 2) <= 2 * (a.size + b.size)
+    if a.strides[1] > a.strides[0] and is_small and bias is None and depth >= 8:
+        return _summed_over_samples(plan, work, a.transpose((1, 0)), dense(plan, b), c)
     if rows <= 2 and b.memory in plan.fixed and columns <= 2 * LANES:  # so few sums would each wait for the last
         b = dense(plan, b, (1, 0), False)
     if rows <= 2 and b.strides[0] == a.strides[1] == 1:
-        starts = Buffer.holding(np.zeros(columns)) if bias is None else bias
-
-        @plan.job(work, (a, b, starts), (c,))
-        def _(task: Task) -> None:
-            part = task.part(columns)
-            for row in range(rows):
-                task.call(
-                    product.dots(),
-                    c[row, part],
-                    starts[part],
-                    part.stop - part.start,
-                    a[row],
-                    b[:, part],
-                    b.strides[1],
-                    depth,
-                )
-
-        return
+        return _dot_products(plan, work, a, b, c, Buffer.holding(np.zeros(columns)) if bias is None else bias)
     if b.memory in plan.fixed and columns % LANES:  # rows of whole vectors load twice as fast
         aligned = Buffer.new((depth, round_up(columns, LANES)))[:, :columns]
         assign(plan, aligned, b, False)
@@ -221,11 +197,30 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
     if b.strides[1] != 1 and (by_sample or not turned_as_read(plan, b, rows)):
         b = dense(plan, b, by_sample=False)
 
-    @plan.job(
-        work, (b, bias, None if by_sample else a), (c,), by_sample, least_samples=8 if b.size < CACHE // 8 else 96
-    )
+    @plan.job(work, (b, bias, None if by_sample else a), (c,), by_sample, 8 if b.size < CACHE // 8 else 96)
     def _(task: Task, a: Buffer = a, c: Buffer = c) -> None:
         contract(task, a[None], b[None], c[None], None if bias is None else bias[None])
+
+
+def _summed_over_samples(plan: Plan, work: float, a: Buffer, b: Buffer, c: Buffer) -> None:
+    """c = a.T @ b, as in a weight's gradient. c is so small that each thread can sum one of its own in a sweep."""
+    partials = Partials(c, plan.threads)
+
+    @plan.job(work, (), (c,), (a, b), least_samples=8)
+    def job(task: Task, a: Buffer, b: Buffer) -> None:
+        contract(task, a.transpose((1, 0))[None], b[None], partials[task.index][None], None, not task.first, "depth")
+
+    partials.add_up(plan, lambda: job.tasks)
+
+
+def _dot_products(plan: Plan, work: float, a: Buffer, b: Buffer, c: Buffer, bias: Buffer) -> None:
+    """For a row or two, and a `b` that is contiguous along the sum."""
+
+    @plan.job(work, (a, b, bias), (c,))
+    def _(task: Task) -> None:
+        part = task.part(b.shape[1])
+        for row in range(len(a)):
+            task.call(product.dots(), c[row, part], bias[part], length(part), a[row], b[:, part], b.strides[1], len(b))
 
 
 @implements(reference.linear)

@@ -55,7 +55,21 @@ class Program:
     ) -> Array:
         places = {memory: (base, 0) for memory, base in bases.items()}
         places |= {memory: (driver.WORKSPACE, offset) for memory, offset in offsets.items()}
-        code = [len(stages), 3, arrays]
+
+        def encoded(argument: Buffer | int | float | None) -> tuple[int, int]:
+            """A base, and an offset from it."""
+            if isinstance(argument, float):
+                return driver.ABSOLUTE, struct.unpack("q", struct.pack("d", argument))[0]
+            if not isinstance(argument, Buffer):
+                return driver.ABSOLUTE, argument or 0
+            memory = argument.memory
+            if memory not in places and memory.constant is not None:
+                self._constants.add(memory)
+                places[memory] = driver.ABSOLUTE, memory.constant.ctypes.data
+            base, offset = places[memory]
+            return base, offset + argument.offset * argument.dtype.itemsize
+
+        code = [len(stages), 3, arrays]  # routines/driver.py describes the format
         for stage in stages:
             start = len(code)
             code += [0, len(stage.tasks), *[0] * len(stage.tasks)]
@@ -65,16 +79,7 @@ class Program:
                 for address, arguments in calls:
                     code += address, len(arguments)
                     for argument in arguments:
-                        if type(argument) is Buffer:
-                            if argument.memory not in places:
-                                self._constants.add(argument.memory)
-                                places[argument.memory] = driver.ABSOLUTE, argument.memory.constant.ctypes.data  # type: ignore[union-attr]
-                            base, offset = places[argument.memory]
-                            code += base, offset + argument.offset * argument.dtype.itemsize
-                        elif isinstance(argument, float):
-                            code += driver.ABSOLUTE, *struct.unpack("q", struct.pack("d", argument))
-                        else:
-                            code += driver.ABSOLUTE, argument or 0
+                        code += encoded(argument)
             code[start] = len(code)
         return np.array(code, np.int64)
 
@@ -84,17 +89,18 @@ class Program:
         A routine that finds bad values leaves it to `on_refusal` to say which. `reuse` keeps earlier outputs.
         """
         run, needed, makers = _driver(), self._workspace, self._outputs
-        make_all = pool.reusing(makers) if reuse else lambda: tuple(map(call, makers))
-        make_all = (lambda: (makers[0](),)) if len(makers) == 1 else make_all
-        make, workspace = make_all if several else makers[0], pool.workspace
+        make: Callable[[], Any] = makers[0] if not several else lambda: tuple(map(call, makers))
+        if several and reuse and len(makers) > 1:
+            make = pool.reusing(makers)
 
         def checking(layouts: list[int]) -> Callable[..., Any]:
+            """The function gives None for inputs that are not laid out as listed."""
             table = np.array([self._code.ctypes.data, workers.POOL, *layouts], np.int64)
             entry = table.ctypes.data_as(ctypes.c_void_p)  # which keeps the table alive
 
             def function(*arrays: Array) -> Any:
                 result: Any = make()
-                memory = workspace(needed)
+                memory = pool.workspace(needed)
                 if workers.running < self._threads:  # `self` also keeps the code and its constants alive
                     workers.start(self._threads)
                 status = run(entry, (memory,) + arrays + (result if several else (result,)))

@@ -10,7 +10,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from ..geometry import Window
+from ..geometry import Window, ceil_div
 from . import winograd
 from .buffers import CHANNELS_LAST, KERNEL_ORDER, Buffer
 from .layout import ZERO, assign, emit_copy
@@ -21,7 +21,7 @@ from .plan import Plan, Task
 class Stacking:
     window: Window
     pieces: int  # along each axis
-    size: int
+    size: int  # of each piece
     gap: int  # from one piece's first tap to the next's
 
     @property
@@ -30,22 +30,19 @@ class Stacking:
         extent = rows + self.size - 1, columns + self.size - 1
         return Window((self.size, self.size), (1, 1), (0, 0), (1, 1), extent, self.window.output)
 
+    def _slices(self, axis: int, kernel: bool) -> Iterator[tuple[slice, slice]]:
+        """For each piece along an axis: the stacked entries that lie inside the original, and where they lie there."""
+        window, stride = self.window, self.window.stride[axis]
+        stacked, extent = (self.size, window.size[axis]) if kernel else (self.small.input[axis], window.input[axis])
+        for piece in range(self.pieces):
+            first = piece * self.gap - (0 if kernel else window.padding[axis])
+            start = max(0, ceil_div(-first, stride))
+            stop = max(start, min(stacked, ceil_div(extent - first, stride)))
+            yield slice(start, stop), slice(first + start * stride, first + stop * stride, stride)
+
     def places(self, channels: int, kernel: bool) -> Iterator[tuple[Any, Any]]:
         """For each piece, an index into the stacked kernel or maps and the matching one into the original."""
-        stride, window = self.window.stride[0], self.window
-        sizes = (
-            zip(self.small.size, window.size, (0, 0)) if kernel else zip(self.small.input, window.input, window.padding)
-        )
-        along = []
-        for stacked, extent, padding in sizes:
-            firsts = [piece * self.gap - padding for piece in range(self.pieces)]
-            inside = [
-                (first, max(0, -(first // stride)), min(stacked, -((first - extent) // stride))) for first in firsts
-            ]
-            along.append(
-                [(slice(a, max(a, b)), slice(at + a * stride, at + max(a, b) * stride, stride)) for at, a, b in inside]
-            )
-        for number, (rows, columns) in enumerate(product(*along)):
+        for number, (rows, columns) in enumerate(product(self._slices(0, kernel), self._slices(1, kernel))):
             group = slice(number * channels, (number + 1) * channels)
             yield (slice(None), group, rows[0], columns[0]), (..., rows[1], columns[1])
 
@@ -56,7 +53,7 @@ class Stacking:
         return stacked
 
     def unstack(self, plan: Plan, stacked: Buffer, kernel: bool) -> Buffer:
-        """For maps only where the pieces are phases, which never overlap."""
+        """Maps can be unstacked only if their pieces are phases, since quarters overlap."""
         extent, order = (self.window.size, KERNEL_ORDER) if kernel else (self.window.input, CHANNELS_LAST)
         x = Buffer.new((len(stacked), stacked.shape[1] // self.pieces**2, *extent), order)
         self._copy(plan, x, stacked, [place[::-1] for place in self.places(x.shape[1], kernel)], kernel)
@@ -66,8 +63,9 @@ class Stacking:
     def _copy(plan: Plan, target: Buffer, source: Buffer, places: list[Any], kernel: bool) -> None:
         if sum(target[to].size for to, _ in places) < target.size:
             assign(plan, target, ZERO, not kernel)
+        reads, by_sample = ([source], []) if kernel else ([], [target, source])
 
-        @plan.job(target.size / 4, (source,) * kernel, (target,), () if kernel else (target, source))
+        @plan.job(target.size / 4, reads, (target,), by_sample)
         def _(task: Task, target: Buffer = target, source: Buffer = source) -> None:
             for to, at in places:
                 if target[to].size:
@@ -83,7 +81,7 @@ def stacking(window: Window, samples: int, outputs: int, inputs: int, backward: 
     if backward and stride == 1:
         window, outputs, inputs, backward = window.reversed, inputs, outputs, False
     pieces = max(stride, 2)
-    small = -(-size // pieces)
+    small = ceil_div(size, pieces)
     cut = Stacking(window, pieces, small, small if stride == 1 else 1)
     copying = pieces**2 * (samples * prod(cut.small.input) * max(inputs / 2, 6) + 2 * outputs * inputs * small**2)
     fast = winograd.cost(cut.small, samples, outputs, inputs * pieces**2, backward)

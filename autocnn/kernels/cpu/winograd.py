@@ -153,7 +153,10 @@ def _convolve(
         if by_panels:
             own_tiles, own_panels = slice(0, total), range(len(panels))[task.part(len(panels))]
         else:  # tiles that add to their neighbours' cells must stay with their sample
-            own_tiles, own_panels = task.part(len(x) * per_sample, per_sample if back == SPREAD else 1), range(len(panels))
+            own_tiles, own_panels = (
+                task.part(len(x) * per_sample, per_sample if back == SPREAD else 1),
+                range(len(panels)),
+            )
         for tiles in blocks(own_tiles, at_once * 3 // 2, 8):
             block(task, x, y, tiles, own_panels)
 

@@ -182,7 +182,9 @@ def to_kernels(size: int, side: int) -> Any:
                 for j in range(side):
                     sizes = splat(0.0)
                     for i in range(side):
-                        t[6 * i + j] = load(points, point + (side * i + j) * point_step, LANES) * (_scale(i, side) * _scale(j, side))
+                        t[6 * i + j] = load(points, point + (side * i + j) * point_step, LANES) * (
+                            _scale(i, side) * _scale(j, side)
+                        )
                         sizes += _magnitude(t[6 * i + j]) * (growth if 3 <= i < side - 1 else 1.0)
                     noise += sizes * (_ROUNDING * (growth if 3 <= j < side - 1 else 1.0))
                     _collect(t, j, 6, size, side)
