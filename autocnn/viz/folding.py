@@ -66,7 +66,7 @@ def _boxes(record: Record, depth: int | None, max_nodes: int) -> list[Box]:
         boxes = _in_runs(boxes, max(1, max_nodes // 2))
     owners = {step: box for box in boxes for step in box.steps}
     for leaf in record.leaves:
-        if not leaf.uses or (leaf is steps[0].uses[0].value and len(boxes) < max_nodes):  # the first input
+        if not leaf.uses or (leaf is (record.input or record.leaves[0]) and len(boxes) < max_nodes):
             boxes.insert(0, Box([], None, leaves=[leaf]))
         else:
             owners[leaf.uses[-1].step].leaves.append(leaf)

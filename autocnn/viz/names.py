@@ -93,7 +93,7 @@ def _role(leaf: Value, record: Record) -> str:
     if leaf.needs_grad:
         return "parameter" if isinstance(leaf.source, Parameter) else "leaf"
     use = leaf.uses[-1]
-    if use.step is record.steps[-1] and use.position == 0 and len(leaf.shape) > 1:
+    if leaf is record.input and use.position == 0:
         return "input"
     word = symbols(use.step.node)[use.position] if leaf.shape and len(use.step.uses) <= _MOST_ARGUMENTS else ""
     return word if len(word) > 2 else "constant"

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..autograd import Node, Tensor
 from ..kernels.types import Array
+from ..nn import Parameter
 from ..ops.conv import Conv2d, ConvTranspose2d
 from ..ops.elementwise import Add
 from ..ops.matmul import Linear
@@ -165,6 +166,9 @@ class Record:
             use.value.uses.append(use)
         self.leaves = [value for value in values.values() if not value.step]  # with the constants, in forward order
         self.root = values[t._node or t]
+        # The network's input is the first matrix or map that is no parameter.
+        data = (leaf for leaf in self.leaves if len(leaf.shape) > 1 and not isinstance(leaf.source, Parameter))
+        self.input = next(data, None)
 
     def __del__(self) -> None:
         """Cut the links that point back, so that the activations go now and not at the next garbage collection."""

@@ -47,7 +47,7 @@ class Cards {
       made.dataset.slot = slot;
       return made;
     };
-    if (!this.frames[slot]) return card(note("The page holds no part of it that belongs to the map on show."));
+    if (!this.frames[slot]) return card(note("None of the entries that the page holds of it belong to the map on show."));
     if (tensor.lost) {
       const tiles = element("div", "tiles", ...(this.backward ? this.gradientTiles(slot, operand, tensor) : []));
       return card(tiles, note("No op kept these values, and they would come out differently if computed again."));

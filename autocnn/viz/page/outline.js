@@ -39,7 +39,7 @@ function buildOutline(opened) {
   for (const row of rows) {
     const tensors = [row.tensor, ...(row.weights ?? [])].map((tensor) => TENSORS[tensor]);
     const trouble = tensors.find((tensor) => tensor.trouble)?.trouble;
-    const shape = tuple(arrayOf(tensors[0].value).shape);
+    const shape = tuple(tensors[0].shape);
     const { detail } = row;
     row.tally = element("i", "tally");
     row.button = button(row.id, element("b", "", row.title), () => (row.kind === "op" ? goToOp(row.op) : goToLayer(row.layer)));

@@ -88,7 +88,7 @@ def _tensor(value: Value, output_of: str | None, record: Record, packer: Packer)
         "named": value.is_named,
         "maker": value.step and value.step.number - 1,
         "listed": _has_own_row(value, record),
-        "value": packer.add(value.step.call.output if value.step else value.array, value),
+        "shape": value.shape,
         "lost": value.array is None,
         "grad": packer.add(value.grad, value),
         "shares": shares,
@@ -116,4 +116,4 @@ def _has_own_row(value: Value, record: Record) -> bool:
     """Whether the list of layers shows this leaf. It leaves out the layers' own tensors, and nameless constants."""
     if value.step or (value.is_named and not label_of(value) and value.uses[0].step.within):
         return False
-    return value.is_named or value.needs_grad or (value is record.leaves[0] and len(value.shape) > 1)
+    return value.is_named or value.needs_grad or value is record.input

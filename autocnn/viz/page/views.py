@@ -84,6 +84,10 @@ def _moves(step: Step, packer: Packer) -> Details:
     gathers = isinstance(op, GATHERS)
     links = packer.add(origins(step), step.result) if gathers else packer.add(destinations(step), step.uses[0].value)
     unfilled = "this is the constant border" if isinstance(op, Pad) else "no input entry is placed here"
+    if isinstance(op, IndexAdd) and any(
+        use.position == 1 and isinstance(use.step.node.op, Conv2d) for use in step.result.uses
+    ):
+        unfilled = "the connection table leaves this kernel out"
     return {"view": "moves", "links": links, "gathers": gathers, "moved": moved_inputs(step), "unfilled": unfilled}
 
 

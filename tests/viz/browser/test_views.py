@@ -75,6 +75,8 @@ def test_a_connection_table_shows_the_chosen_kernel_or_why_there_is_none(show, l
     page.select_option("#inner", "0")
     assert numbers(page, '#flow [data-label="w"]') == [[0] * 25]
     assert "The connection table leaves out input channel 0 for channel 3" in page.inner_text("#mechanism")
+    go(page, "11.2&channel=3&inner=0")
+    assert page.inner_text(".readout").endswith("the connection table leaves this kernel out")
 
 
 def test_a_winner_of_overlapping_windows_shows_each_delta_that_it_received(show):
