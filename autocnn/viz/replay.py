@@ -1,12 +1,12 @@
 """Put a graph through the shared recorder: its ops once more, and then the engine's backward pass on that copy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from ..autograd import Node, Tensor, backpropagate, no_grad, observe, reverse_order, wrap
+from ..autograd import Node, Observer, Tensor, backpropagate, no_grad, observe, reverse_order, wrap
 from ..kernels import host
 from ..kernels.types import Array
 from ..nn import Module
@@ -29,7 +29,8 @@ def replay(t: Tensor, model: Module | None = None) -> Record:
             "or computed from no tensor with requires_grad=True"
         )
     nodes, recorder, root = reverse_order([t._node]), Recorder(with_locations=False), t._node or t
-    gap, totals = None, {}
+    gap = None
+    totals: dict[Any, Tensor] = {}
     result = t._read()
     with undisturbed(), no_grad():
         copies, lost = _run_again(nodes, recorder, root, result)
@@ -41,7 +42,7 @@ def replay(t: Tensor, model: Module | None = None) -> Record:
         elif t.size != 1:
             gap = f"gradients need a scalar loss, not shape {t.shape}; sum it, or apply a loss function"
         else:
-            with observe(recorder):
+            with observe(_OnlyGradients(recorder)):
                 seed = {copies[root]._node or copies[root]: wrap(np.ones_like(result))}
                 totals = backpropagate(seed, None, retain_graph=True, create_graph=False)
     grads = {source: totals[copy]._array for source, copy in copies.items() if copy in totals}
@@ -65,12 +66,25 @@ def undisturbed(*models: Module) -> Iterator[None]:
         yield
 
 
+class _OnlyGradients(Observer):
+    """Tells a recorder of each gradient. It would keep every array of the ops that compute them, so it sees none."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    def reversed(self, node: Node, dy: Tensor, grads: Sequence[Tensor | None]) -> None:
+        self._recorder.reversed(node, dy, grads)
+
+
 def _run_again(nodes: list[Node], recorder: Recorder, root: Any, result: Array) -> tuple[dict[Any, Tensor], set[Any]]:
     """A new Tensor for each node and leaf, and the nodes whose true values are lost."""
     saved = {source: array for node in nodes for source, array in zip(node.sources, node.arrays)}
     if not nodes or nodes[0].extras is not None:  # The result of a freed graph is computed again, as a check.
         saved[root] = result
-    copies, lost = {} if nodes else {root: _copy_leaf(root, result, True, {})}, set()
+    copies: dict[Any, Tensor] = {}
+    lost: set[Any] = set()
+    if not nodes:
+        _copy_leaf(root, result, True, copies)
     for node in reversed(nodes):
         arrays = node.leaf_values or [np.zeros(())] * len(node.sources)
         inputs = tuple(
@@ -93,7 +107,9 @@ def _run_again(nodes: list[Node], recorder: Recorder, root: Any, result: Array) 
 
 def _copy_leaf(leaf: Tensor | None, array: Any, needed: bool, copies: dict[Any, Tensor]) -> Tensor:
     """One Tensor stands for a leaf in all its uses. Each time, it takes the values that the leaf had then."""
-    copy = copies.setdefault(leaf, wrap(array))
+    if leaf not in copies:
+        copies[leaf] = wrap(array)
+    copy = copies[leaf]
     copy._array, copy._requires_grad, copy._hooks = array, needed, None if leaf is None else leaf._hooks
     return copy
 

@@ -19,10 +19,12 @@ function arrayOf(id) {
 
 const sizeOf = (shape) => shape.reduce((size, length) => size * length, 1);
 const ravel = (index, shape) => index.reduce((offset, i, axis) => offset * shape[axis] + i, 0);
-const unravel = (offset, shape) => shape.map((length, axis) => Math.floor(offset / sizeOf(shape.slice(axis + 1))) % length);
+const unravel = (offset, shape) =>
+  shape.map((length, axis) => Math.floor(offset / sizeOf(shape.slice(axis + 1))) % length);
 const sameList = (a, b) => a.length === b.length && a.every((item, position) => item === b[position]);
 const isInside = (index, shape) => index.every((i, axis) => Number.isInteger(i) && i >= 0 && i < shape[axis]);
-const isCropped = ({ kept, shape, batched }) => kept.some((length, axis) => length < shape[axis] && (axis > 0 || !batched));
+const isCropped = ({ kept, shape, batched }) =>
+  kept.some((length, axis) => length < shape[axis] && (axis > 0 || !batched));
 
 /** These two turn an index into a place in the held corner, and back. They differ only in the sample's number. */
 const placeOf = (array, index) => (array.batched ? [PACK.samples.indexOf(index[0]), ...index.slice(1)] : index);

@@ -32,7 +32,8 @@ class Cards {
     const { step, backward } = this;
     const output = [this.card(OUTPUT)];
     const inputs = step.inputs.slice(0, MOST_INPUTS).map((_, slot) => this.card(slot));
-    if (step.inputs.length > MOST_INPUTS) inputs.push(note(`and ${plural(step.inputs.length - MOST_INPUTS, "more input")}`));
+    if (step.inputs.length > MOST_INPUTS)
+      inputs.push(note(`and ${plural(step.inputs.length - MOST_INPUTS, "more input")}`));
     const side = (title, cards) => element("div", "side", element("h3", "", title), element("div", "cards", ...cards));
     const [coming, going] = backward ? [output, inputs] : [inputs, output];
     container.replaceChildren(side("COMING IN", coming), operator("→"), side("GOING OUT", going));
@@ -47,7 +48,8 @@ class Cards {
       made.dataset.slot = slot;
       return made;
     };
-    if (!this.frames[slot]) return card(note("None of the entries that the page holds of it belong to the map on show."));
+    if (!this.frames[slot])
+      return card(note("None of the entries that the page holds of it belong to the map on show."));
     if (tensor.lost) {
       const tiles = element("div", "tiles", ...(this.backward ? this.gradientTiles(slot, operand, tensor) : []));
       return card(tiles, note("No op kept these values, and they would come out differently if computed again."));
@@ -112,6 +114,9 @@ function departureNotes(step, { needs, grad, received }, tensor) {
   const tally = `${received} of ${count} contributions received`;
   if (received === count) return [count > 1 && element("p", "badge", tally), ...healthNotes(tensor)];
   const next = `Step ${stepNumber(tensor.shares[received].op, step)} sends the next.`;
-  const why = tensor.maker === null ? "" : ` Step ${stepNumber(tensor.maker, step)} must wait for all, so the order is topological.`;
+  const why =
+    tensor.maker === null
+      ? ""
+      : ` Step ${stepNumber(tensor.maker, step)} must wait for all, so the order is topological.`;
   return [element("p", "badge waiting", tally), note(next + why)];
 }

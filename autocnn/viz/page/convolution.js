@@ -43,18 +43,32 @@ function correlate({ filter, size, map, result, stride, spacing, say, others, kn
     map.mark(...windowBoxes(corner, shown, spacing));
     result.mark(cell);
     const rest = theRest(others, !complete && "the cells beyond the crop");
-    say(equation(result.entry(result.plane.index(...cell)), [[sum, "this window"], ...known], result.plane.at(...cell), rest));
+    say(
+      equation(
+        result.entry(result.plane.index(...cell)),
+        [[sum, "this window"], ...known],
+        result.plane.at(...cell),
+        rest,
+      ),
+    );
   };
   map.onpoint = (cell) => {
     const middle = [filter.plane.rows, filter.plane.columns].map((length, axis) => ((length - 1) * spacing[axis]) / 2);
-    result.onpoint(clampedTo(result.plane, cell.map((i, axis) => (i - middle[axis]) / stride[axis])));
+    result.onpoint(
+      clampedTo(
+        result.plane,
+        cell.map((i, axis) => (i - middle[axis]) / stride[axis]),
+      ),
+    );
   };
 }
 
 /** From the wide side to the narrow one: the kernel slides over the padded map. */
 function slideKernel(stage, window, kernel, wide, result, sum) {
   const { size, stride, padding, dilation, input } = window;
-  const reach = [result.plane.rows, result.plane.columns].map((count, axis) => (count - 1) * stride[axis] + spanOf(window, axis));
+  const reach = [result.plane.rows, result.plane.columns].map(
+    (count, axis) => (count - 1) * stride[axis] + spanOf(window, axis),
+  );
   const map = wide.copy(padding.some(Boolean) ? "padded" : "", padded(wide.plane, input, reach, padding, [1, 1]));
   const filter = kernel.copy("kernel");
   stage.append(smallFigure(filter), operator("slides over"), map.figure, operator("→"), result.figure);
@@ -67,14 +81,31 @@ function slideRotatedKernel(stage, window, kernel, narrow, result, sum) {
   const { size, stride, padding, dilation, output } = window;
   const overhang = size.map((_, axis) => spanOf(window, axis) - 1);
   const offset = overhang.map((cells, axis) => cells - padding[axis]);
-  const spread = padded(narrow.plane, output, [result.plane.rows + overhang[0], result.plane.columns + overhang[1]], offset, stride);
+  const spread = padded(
+    narrow.plane,
+    output,
+    [result.plane.rows + overhang[0], result.plane.columns + overhang[1]],
+    offset,
+    stride,
+  );
   const map = narrow.copy(stride.some((cells) => cells > 1) ? "spread and padded" : "padded", spread);
   const opposite = (...cell) => cell.map((i, axis) => size[axis] - 1 - i);
   const upright = kernel.copy("kernel");
-  const filter = kernel.copy("rotated by 180°", rearranged(kernel.plane, [kernel.plane.rows, kernel.plane.columns], opposite));
+  const filter = kernel.copy(
+    "rotated by 180°",
+    rearranged(kernel.plane, [kernel.plane.rows, kernel.plane.columns], opposite),
+  );
   upright.onpoint = (cell) => (upright.mark(cell), filter.mark(opposite(...cell)));
   filter.onpoint = (cell) => upright.onpoint(opposite(...cell));
-  stage.append(smallFigure(upright), operator("↻"), smallFigure(filter), operator("slides over"), map.figure, operator("→"), result.figure);
+  stage.append(
+    smallFigure(upright),
+    operator("↻"),
+    smallFigure(filter),
+    operator("slides over"),
+    map.figure,
+    operator("→"),
+    result.figure,
+  );
   correlate({ filter, size, map, result, stride: [1, 1], spacing: dilation, ...sum });
   return clampedTo(result.plane, [Math.floor(overhang[0] / 2), 0]); // Here the window hangs over the edge.
 }
@@ -82,7 +113,9 @@ function slideRotatedKernel(stage, window, kernel, narrow, result, sum) {
 /** The kernel's gradient: the narrow side slides over the wide one. */
 function slideMap(stage, window, narrow, wide, result, sum) {
   const { stride, padding, dilation, input, output } = window;
-  const reach = [narrow.plane.rows, narrow.plane.columns].map((count, axis) => (count - 1) * stride[axis] + spanOf(window, axis));
+  const reach = [narrow.plane.rows, narrow.plane.columns].map(
+    (count, axis) => (count - 1) * stride[axis] + spanOf(window, axis),
+  );
   const filter = narrow.copy("");
   const map = wide.copy(padding.some(Boolean) ? "padded" : "", padded(wide.plane, input, reach, padding, [1, 1]));
   stage.append(filter.figure, operator("slides over"), map.figure, operator("→"), result.figure);
@@ -99,8 +132,11 @@ function showConvolution(container, op, cards) {
     made.setAttribute("aria-pressed", chosen === ofKernel);
     return made;
   };
-  const tabs = backward ? [tab("of-input", "δ for the input", false), grads[1] && tab("of-kernel", "Gradient of the kernel", true)] : [];
-  const skipped = backward && !ofKernel && !grads[0] && note(`${values[0].label} needs no gradient, so backward skips this part.`);
+  const tabs = backward
+    ? [tab("of-input", "δ for the input", false), grads[1] && tab("of-kernel", "Gradient of the kernel", true)]
+    : [];
+  const skipped =
+    backward && !ofKernel && !grads[0] && note(`${values[0].label} needs no gradient, so backward skips this part.`);
   const stage = element("div", "stage");
   container.append(element("div", "tabs", ...tabs, skipped, slideButton()), stage);
   const say = addReadout(container, absentKernelNote(op, frames[1].lead, ofKernel));
@@ -113,7 +149,12 @@ function showConvolution(container, op, cards) {
   }
   const source = backward ? grads[OUTPUT] : values[0];
   const result = backward
-    ? new Heatmap(planeOf(arrayOf(op.inputs[0].grad ?? op.skipped), frames[0]), "grad", gradientLabel(values[0].label), "δ out")
+    ? new Heatmap(
+        planeOf(arrayOf(op.inputs[0].grad ?? op.skipped), frames[0]),
+        "grad",
+        gradientLabel(values[0].label),
+        "δ out",
+      )
     : values[OUTPUT].copy("output");
   const widens = backward !== op.transposed;
   const channels = widens ? w.shape[0] / op.groups : w.shape[1];
@@ -127,6 +168,8 @@ function showConvolution(container, op, cards) {
 
 function absentKernelNote(op, [first, second], ofKernel) {
   if (!op.connected || entryOf(arrayOf(op.connected), [first, second]) !== 0) return "";
-  const consequence = ofKernel ? "There is no weight to take this gradient, so it is dropped." : "This kernel is always zero.";
+  const consequence = ofKernel
+    ? "There is no weight to take this gradient, so it is dropped."
+    : "This kernel is always zero.";
   return `The connection table leaves out input channel ${second} for channel ${first}. ${consequence}`;
 }

@@ -40,7 +40,12 @@ function showEntrywise(container, step, cards) {
     if (!index) {
       const maps = [cards.values[pointed], cards.grads[pointed]].filter(Boolean);
       cards.mark({ [pointed]: [entry] });
-      return say(numbersAt(entry, maps.map(({ label, plane }) => [label, plane.at(...plane.cellOf(entry))])));
+      return say(
+        numbersAt(
+          entry,
+          maps.map(({ label, plane }) => [label, plane.at(...plane.cellOf(entry))]),
+        ),
+      );
     }
     const [pairs, sums] = [[], []];
     for (const slot of slots) {
@@ -50,7 +55,8 @@ function showEntrywise(container, step, cards) {
       if (!cards.grads[slot]) continue;
       const isShare = slot !== OUTPUT && TENSORS[step.inputs[slot].tensor].shares.length > 1;
       const name = gradientLabel(label);
-      if (parts === undefined) pairs.push([isShare ? `this step's part of ${name}` : name, entryOf(arrayOf(grad), source)]);
+      if (parts === undefined)
+        pairs.push([isShare ? `this step's part of ${name}` : name, entryOf(arrayOf(grad), source)]);
       else pairs.push([`this cell's part of ${name}`, entryOf(arrayOf(parts), index)]);
       if (parts !== undefined && entryOf(arrayOf(grad), source) !== undefined) sums.push(broadcastSum(slot, source));
     }
@@ -81,7 +87,13 @@ function showDense(container, step, cards) {
   const total = (map, index) => map.plane.at(...map.plane.cellOf(index));
 
   const explainOutput = ([n, unit]) => {
-    const { sum, products, rest } = dotProduct(inputs, w, (i) => [unit, i], x, (i) => [n, i]);
+    const { sum, products, rest } = dotProduct(
+      inputs,
+      w,
+      (i) => [unit, i],
+      x,
+      (i) => [n, i],
+    );
     const terms = [[sum, `${products} ${values[1].label} × ${values[0].label}`]];
     if (bias) terms.push([entryOf(bias, [unit]), values[2].entry([unit])]);
     cards.mark({ [OUTPUT]: [[n, unit]], 2: [[unit]] });
@@ -89,10 +101,21 @@ function showDense(container, step, cards) {
     return equation(values[OUTPUT].entry([n, unit]), terms, total(values[OUTPUT], [n, unit]), rest);
   };
   const explainInput = ([n, unit]) => {
-    const { sum, products, rest } = dotProduct(outputs, dy, (j) => [n, j], w, (j) => [j, unit]);
+    const { sum, products, rest } = dotProduct(
+      outputs,
+      dy,
+      (j) => [n, j],
+      w,
+      (j) => [j, unit],
+    );
     cards.mark({ 0: [[n, unit]] });
     values[1].mark(...(unit < w.kept[1] ? [[0, unit, w.kept[0], 1]] : []));
-    return equation(grads[0].entry([n, unit]), [[sum, `${products} δ × ${values[1].label}`]], total(grads[0], [n, unit]), rest);
+    return equation(
+      grads[0].entry([n, unit]),
+      [[sum, `${products} δ × ${values[1].label}`]],
+      total(grads[0], [n, unit]),
+      rest,
+    );
   };
   const explainWeight = ([j, i]) => {
     const [delta, input] = [entryOf(dy, [sample, j]), entryOf(x, [sample, i])];
@@ -122,12 +145,22 @@ function showDense(container, step, cards) {
 function showSoftmax(container, step, cards) {
   const lead = cards.flowing(0);
   if (!lead) return;
-  const say = addReadout(container, "Point at a class. The targets below are t times the sample's weight, which is 1/N in a mean over N samples.");
+  const say = addReadout(
+    container,
+    "Point at a class. The targets below are t times the sample's weight, which is 1/N in a mean over N samples.",
+  );
   cards.onpoint = (slot, index) => {
     if (slot === OUTPUT) return;
     const [probability, t, weight] = step.factors.map((id) => entryOf(arrayOf(id), index));
     cards.mark({ 0: [index], 1: [index] });
-    if (!cards.backward) return say(numbersAt(index, [[lead.label, entryOf(arrayAt(step, 0), index)], ["softmax", probability], ["t", t]]));
+    if (!cards.backward)
+      return say(
+        numbersAt(index, [
+          [lead.label, entryOf(arrayAt(step, 0), index)],
+          ["softmax", probability],
+          ["t", t],
+        ]),
+      );
     const formula = `(softmax ${format(probability)} − t ${format(t)}) × weight ${format(weight)}`;
     say(equation(lead.entry(index), [[(probability - t) * weight, formula]]));
   };

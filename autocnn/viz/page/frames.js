@@ -18,7 +18,8 @@ function framesOf(step, pick) {
 }
 
 /** The first index of a stack of maps. Inside a 3-D layer it runs over slices, and not over the batch. */
-const pickSample = (array, pick) => (array.batched ? PACK.samples[pick("sample", array.kept[0])] : pick("slice", array.kept[0]));
+const pickSample = (array, pick) =>
+  array.batched ? PACK.samples[pick("sample", array.kept[0])] : pick("slice", array.kept[0]);
 
 /** The frame that the pickers choose. An axis of length 1 uses up no picker, so a (1, C, 1, 1) bias follows the channel. */
 function pickedFrame(array, pick) {

@@ -79,11 +79,17 @@ class Heatmap {
       pen.arc((column + inset) * across, (row + inset) * down, radius, 0, 2 * Math.PI);
       pen.fill();
     }
-    for (const [colour, lineWidth] of [["card", 4], ["mark", 2]]) {
+    for (const [colour, lineWidth] of [
+      ["card", 4],
+      ["mark", 2],
+    ]) {
       Object.assign(pen, { strokeStyle: themed(colour), lineWidth });
       for (const [row, column, rows = 1, columns = 1] of this.boxes) {
         const [left, top] = [Math.max(1, column * across), Math.max(1, row * down)];
-        const [right, bottom] = [Math.min(width - 1, (column + columns) * across), Math.min(height - 1, (row + rows) * down)];
+        const [right, bottom] = [
+          Math.min(width - 1, (column + columns) * across),
+          Math.min(height - 1, (row + rows) * down),
+        ];
         pen.strokeRect(left, top, right - left, bottom - top);
       }
     }

@@ -27,8 +27,12 @@ function stepOfLayer(number) {
   }
   const isWeight = (input) => TENSORS[input.tensor].maker === null && input.needs && !arrayOf(input.value).batched;
   const all = [...outside.values()].reverse();
-  const data = all.filter((input) => !isWeight(input)).map((input, position) => ({ ...input, label: `x${position || ""}` }));
-  const weights = all.filter(isWeight).map((input) => ({ ...input, label: TENSORS[input.tensor].name.split(".").at(-1) }));
+  const data = all
+    .filter((input) => !isWeight(input))
+    .map((input, position) => ({ ...input, label: `x${position || ""}` }));
+  const weights = all
+    .filter(isWeight)
+    .map((input) => ({ ...input, label: TENSORS[input.tensor].name.split(".").at(-1) }));
   const about = LAYERS[number].about.replaceAll("`", "");
   return {
     title: kind,
@@ -62,7 +66,10 @@ function showLayer(container, step, cards, pick) {
   };
   const tile = (id, caption) => {
     const array = arrayOf(id);
-    return array && new Heatmap(planeOf(array, pickedFrame(array, pick)), backward ? "grad" : "value", backward ? "δ" : "", caption);
+    return (
+      array &&
+      new Heatmap(planeOf(array, pickedFrame(array, pick)), backward ? "grad" : "value", backward ? "δ" : "", caption)
+    );
   };
   const path = mainPath(step.layer);
   if (path.length > MOST_IN_CHAIN) {
@@ -72,7 +79,10 @@ function showLayer(container, step, cards, pick) {
   }
   const flowing = (operand) => (backward ? operand.grad : operand.value);
   const captions = path.map(({ op }) => `${backward ? "after" : "before"} ${OPS[op].title}`);
-  const maps = [tile(flowing(step.output), backward ? "in" : "output"), ...path.map(({ input }, i) => tile(flowing(input), captions[i]))];
+  const maps = [
+    tile(flowing(step.output), backward ? "in" : "output"),
+    ...path.map(({ input }, i) => tile(flowing(input), captions[i])),
+  ];
   const chain = [maps[0]?.figure, ...path.flatMap(({ op }, i) => [opener(op, true), maps[i + 1]?.figure])];
   container.append(element("div", "stage chain", ...(backward ? chain : chain.reverse())));
 }

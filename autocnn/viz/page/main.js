@@ -1,16 +1,25 @@
 // The controls, and drawing the step that they choose.
 
-const VIEWS = { convolution: showConvolution, pool: showPool, dense: showDense, softmax: showSoftmax, moves: showMoves, layer: showLayer };
+const VIEWS = {
+  convolution: showConvolution,
+  pool: showPool,
+  dense: showDense,
+  softmax: showSoftmax,
+  moves: showMoves,
+  layer: showLayer,
+};
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const isNarrow = matchMedia("(max-width: 820px)");
 
 /** Every place that Next stops at: the forward pass and then the backward one, by layer or by op. */
 function stops() {
-  const places = state.op === null ? LAYERS.map((_, layer) => ({ layer, op: null })) : OPS.map(({ layer }, op) => ({ layer, op }));
+  const places =
+    state.op === null ? LAYERS.map((_, layer) => ({ layer, op: null })) : OPS.map(({ layer }, op) => ({ layer, op }));
   return [false, true].flatMap((backward) => inPassOrder(places, backward).map((place) => ({ ...place, backward })));
 }
 
-const currentStop = () => stops().findIndex((stop) => ["backward", "layer", "op"].every((key) => stop[key] === state[key]));
+const currentStop = () =>
+  stops().findIndex((stop) => ["backward", "layer", "op"].every((key) => stop[key] === state[key]));
 
 /** Browsers refuse very many changes of the address, so it is written only once a drag or a held key has `settled`. */
 function go(place, settled = true) {
@@ -29,7 +38,10 @@ function render() {
   const { backward, layer, op } = state;
   const step = op === null ? stepOfLayer(layer) : OPS[op];
   const isDark = state.theme ? state.theme === "dark" : prefersDark.matches;
-  Object.assign(document.documentElement.dataset, { theme: isDark ? "dark" : "light", pass: backward ? "backward" : "forward" });
+  Object.assign(document.documentElement.dataset, {
+    theme: isDark ? "dark" : "light",
+    pass: backward ? "backward" : "forward",
+  });
   showHeading(step);
   followInOutline(op === null ? LAYERS[layer].ops : [op], op === null ? null : layer, backward);
 
@@ -111,8 +123,10 @@ byId("next").onclick = () => goToStop(currentStop() + 1);
 byId("forward").onclick = () => goToStop(0);
 byId("backward").onclick = () => goToStop(stops().length / 2);
 byId("open").onclick = () => go({ op: state.op === null ? inPassOrder(LAYERS[state.layer].ops)[0] : null });
-byId("theme").onclick = () => choose(() => (state.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark"));
-for (const name of PICKERS) byId(name).onchange = (event) => choose(() => (state.choices[name] = Number(event.target.value)));
+byId("theme").onclick = () =>
+  choose(() => (state.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark"));
+for (const name of PICKERS)
+  byId(name).onchange = (event) => choose(() => (state.choices[name] = Number(event.target.value)));
 
 document.onkeydown = (event) => {
   const [back, forth] = [currentStop() - 1, currentStop() + 1]; // A presenter's clicker sends the page keys.
@@ -129,7 +143,8 @@ addEventListener("resize", fitToScreen);
 addEventListener("hashchange", () => (readAddress(), go({}, false)));
 
 const limits = theRest(
-  PACK.samples.length < PACK.batch && `${PACK.samples.length} of the ${PACK.batch} samples (a weight's gradient sums them all)`,
+  PACK.samples.length < PACK.batch &&
+    `${PACK.samples.length} of the ${PACK.batch} samples (a weight's gradient sums them all)`,
   PACK.arrays.some(isCropped) && "the first channels, rows and columns of large tensors",
 );
 byId("held").textContent = limits && `The page holds ${limits}.`;

@@ -46,7 +46,8 @@ function movedFrames(op, pick) {
       if (!frames[slot] && isHeld(op, [slot, index])) frames[slot] = frameThrough(arrayAt(op, slot), index);
     }
   });
-  for (const slot of slotsOf(op).filter((each) => !op.moved.includes(each))) frames[slot] ??= pickedFrame(arrayAt(op, slot), pick);
+  for (const slot of slotsOf(op).filter((each) => !op.moved.includes(each)))
+    frames[slot] ??= pickedFrame(arrayAt(op, slot), pick);
   return frames;
 }
 
@@ -73,7 +74,8 @@ function showMoves(container, op, cards) {
     const explained = terms.length === 1 && terms[0][0] === total;
     cards.mark({ [slot]: [index], ...(held.length && { [held[0][0]]: held.map(([, place]) => place) }) });
     const line = equation(entry(slot, index), terms, total, incomplete && !explained && NOT_HELD);
-    if (!terms.length && !incomplete) line.append(backward ? ": the output does not use this entry" : `: ${op.unfilled}`);
+    if (!terms.length && !incomplete)
+      line.append(backward ? ": the output does not use this entry" : `: ${op.unfilled}`);
     return line;
   };
 
@@ -87,7 +89,9 @@ function showMoves(container, op, cards) {
     const reason = backward ? op.unfilled : "the output does not use this entry";
     say(element("p", "", `${entry(slot, index)} ${fate}${linked.length ? "" : `: ${reason}`}`));
   };
-  const maps = slotsOf(op).filter((slot) => slot === OUTPUT || op.moved.includes(slot)).map((slot) => [slot, cards.flowing(slot)]);
+  const maps = slotsOf(op)
+    .filter((slot) => slot === OUTPUT || op.moved.includes(slot))
+    .map((slot) => [slot, cards.flowing(slot)]);
   const [slot, map] = maps.find(([each, shown]) => shown && each !== OUTPUT) ?? maps[0];
   const hasLink = (row, column) => linksOf(op)(slot, map.plane.index(row, column)).some((link) => isHeld(op, link));
   return map && { map, cell: strongestOf(map.plane, hasLink).cell };

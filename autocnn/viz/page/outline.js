@@ -21,7 +21,8 @@ function rowsOf(opened) {
   for (const [layer, { name, ops }] of [...LAYERS.entries()].reverse()) {
     const inputs = ops.flatMap((op) => OPS[op].inputs.map((input) => input.tensor));
     for (const tensor of inputs.filter((each) => TENSORS[each].listed)) {
-      if (!listed.has(tensor)) rows.push({ id: `tensor-${tensor}`, kind: "leaf", title: TENSORS[tensor].name, layer, tensor, ops: [] });
+      if (!listed.has(tensor))
+        rows.push({ id: `tensor-${tensor}`, kind: "leaf", title: TENSORS[tensor].name, layer, tensor, ops: [] });
       listed.add(tensor);
     }
     const weights = inputs.filter((each) => TENSORS[each].maker === null && !TENSORS[each].listed);
@@ -29,7 +30,12 @@ function rowsOf(opened) {
     const isOpen = layer === opened && ops.length > 1;
     const whole = { ...rowOf(ops[0]), id: `layer-${layer}`, kind: "layer", weights, ...titlesOf(layer) };
     if (!isOpen) rows.push({ ...whole, ops });
-    else rows.push(...ops.toReversed().map((op) => ({ ...rowOf(op), id: `op-${op}`, kind: "op", title: OPS[op].title, detail: `in ${name}`, op })));
+    else
+      rows.push(
+        ...ops
+          .toReversed()
+          .map((op) => ({ ...rowOf(op), id: `op-${op}`, kind: "op", title: OPS[op].title, detail: `in ${name}`, op })),
+      );
   }
   return rows;
 }
@@ -42,12 +48,24 @@ function buildOutline(opened) {
     const shape = tuple(tensors[0].shape);
     const { detail } = row;
     row.tally = element("i", "tally");
-    row.button = button(row.id, element("b", "", row.title), () => (row.kind === "op" ? goToOp(row.op) : goToLayer(row.layer)));
+    row.button = button(row.id, element("b", "", row.title), () =>
+      row.kind === "op" ? goToOp(row.op) : goToLayer(row.layer),
+    );
     row.button.append(element("span", "", detail || shape), row.tally);
     row.button.className = `row ${row.kind}`;
     row.button.classList.toggle("trouble", Boolean(trouble));
-    row.button.title = [row.title, detail, shape, tensors[0].norm && `gradient norm ${tensors[0].norm}`, trouble].filter(Boolean).join("\n");
-    row.words = [row.title, detail, trouble, ...row.ops.map((op) => OPS[op].title), ...tensors.map((tensor) => tensor.name)].join(" ").toLowerCase();
+    row.button.title = [row.title, detail, shape, tensors[0].norm && `gradient norm ${tensors[0].norm}`, trouble]
+      .filter(Boolean)
+      .join("\n");
+    row.words = [
+      row.title,
+      detail,
+      trouble,
+      ...row.ops.map((op) => OPS[op].title),
+      ...tensors.map((tensor) => tensor.name),
+    ]
+      .join(" ")
+      .toLowerCase();
   }
   byId("rows").replaceChildren(drawEdges(rows), ...rows.map((row) => row.button));
   Object.assign(outline, { rows, opened });
@@ -58,17 +76,21 @@ function drawEdges(rows) {
   const svgElement = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
   const svg = svgElement("svg");
   svg.setAttribute("viewBox", `0 0 ${3 * GUTTER} ${rows.length * ROW}`);
-  const rowOfTensor = new Map(rows.flatMap((row, i) => [row.tensor, ...row.ops.map((op) => OPS[op].output.tensor)].map((tensor) => [tensor, i])));
+  const rowOfTensor = new Map(
+    rows.flatMap((row, i) => [row.tensor, ...row.ops.map((op) => OPS[op].output.tensor)].map((tensor) => [tensor, i])),
+  );
   rows.forEach((row, lower) => {
     const uppers = new Set(row.ops.flatMap((op) => OPS[op].inputs.map((input) => rowOfTensor.get(input.tensor))));
-    row.edges = [...uppers].filter((upper) => upper < lower).map((upper) => {
-      const [top, bottom] = [(upper + 0.5) * ROW, (lower + 0.5) * ROW];
-      const bulge = GUTTER - Math.min(GUTTER * 1.25, 14 * Math.sqrt(lower - upper));
-      const arc = `M${GUTTER} ${top} C${bulge} ${top} ${bulge} ${bottom} ${GUTTER} ${bottom}`;
-      const path = svg.appendChild(svgElement("path"));
-      path.setAttribute("d", lower - upper === 1 ? `M${2 * GUTTER} ${top} V${bottom}` : arc);
-      return path;
-    });
+    row.edges = [...uppers]
+      .filter((upper) => upper < lower)
+      .map((upper) => {
+        const [top, bottom] = [(upper + 0.5) * ROW, (lower + 0.5) * ROW];
+        const bulge = GUTTER - Math.min(GUTTER * 1.25, 14 * Math.sqrt(lower - upper));
+        const arc = `M${GUTTER} ${top} C${bulge} ${top} ${bulge} ${bottom} ${GUTTER} ${bottom}`;
+        const path = svg.appendChild(svgElement("path"));
+        path.setAttribute("d", lower - upper === 1 ? `M${2 * GUTTER} ${top} V${bottom}` : arc);
+        return path;
+      });
   });
   return svg;
 }
@@ -98,7 +120,8 @@ function scrollToCurrentRow() {
   if (!row) return;
   const [box, frame] = [row.getBoundingClientRect(), pane.getBoundingClientRect()];
   const margin = Math.min(3 * box.height, frame.height / 3);
-  if (box.top < frame.top + margin || box.bottom > frame.bottom - margin) pane.scrollTop += (box.top + box.bottom - frame.top - frame.bottom) / 2;
+  if (box.top < frame.top + margin || box.bottom > frame.bottom - margin)
+    pane.scrollTop += (box.top + box.bottom - frame.top - frame.bottom) / 2;
 }
 
 function filterOutline() {

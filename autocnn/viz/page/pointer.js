@@ -38,16 +38,20 @@ function listenToPointer(map) {
     hideNumber();
     if (number === undefined) return false;
     const text = number === null ? "padding" : `${map.entry(map.plane.index(...cell))} = ${format(number, 7)}`;
-    if (byTouch) map.foot.textContent = text; // A floating tip would stay, and cover other cards.
+    if (byTouch)
+      map.foot.textContent = text; // A floating tip would stay, and cover other cards.
     else showTip(text, clientX, clientY);
     aim(map, cell);
     return true;
   };
-  canvas.onpointerdown = canvas.onpointerenter = canvas.onpointermove = (event) => {
-    byTouch = event.pointerType === "touch";
-    pointer.hovering = !byTouch;
-    if (!byTouch && event.type === "pointermove") point(event);
-  };
+  canvas.onpointerdown =
+    canvas.onpointerenter =
+    canvas.onpointermove =
+      (event) => {
+        byTouch = event.pointerType === "touch";
+        pointer.hovering = !byTouch;
+        if (!byTouch && event.type === "pointermove") point(event);
+      };
   canvas.onclick = (event) => {
     if (point(event)) pointer.held = pointer.aimed;
     labelSlideButton();

@@ -10,7 +10,13 @@ function poolFrames(op, pick) {
 /** A pool's arithmetic, on whole indices. A max pool has `winners`, and any other has a `scale`. */
 function poolArithmetic(op, cards) {
   const { window, scale } = op;
-  const [x, y, dx, dy, winners] = [op.inputs[0].value, op.output.value, op.inputs[0].grad, op.output.grad, op.winners].map(arrayOf);
+  const [x, y, dx, dy, winners] = [
+    op.inputs[0].value,
+    op.output.value,
+    op.inputs[0].grad,
+    op.output.grad,
+    op.winners,
+  ].map(arrayOf);
   const inputUnder = (index, tap) => [...index.slice(0, 2), ...underTap(window, index.slice(2), tap)];
   const winnerOf = (index) => inputUnder(index, unravel(entryOf(winners, index), window.size));
   const scaled = (name, number) => (scale === 1 || winners ? name : `${format(scale)} × ${name} ${format(number)}`);
@@ -19,7 +25,9 @@ function poolArithmetic(op, cards) {
   function explainOutput(index) {
     const entry = cards.values[OUTPUT].entry(index);
     if (winners) return equation(entry, [[entryOf(y, index), `the winner ${cards.values[0].entry(winnerOf(index))}`]]);
-    const cells = [...indicesOf(window.size)].map((tap) => inputUnder(index, tap)).filter((cell) => isInside(cell, x.shape));
+    const cells = [...indicesOf(window.size)]
+      .map((tap) => inputUnder(index, tap))
+      .filter((cell) => isInside(cell, x.shape));
     const held = cells.map((cell) => entryOf(x, cell)).filter((number) => number !== undefined);
     const sum = held.reduce((soFar, number) => soFar + number, 0);
     const term = [scale * sum, scaled(`the sum of ${plural(held.length, "cell")}${scale === 1 ? "" : ","}`, sum)];
@@ -31,10 +39,14 @@ function poolArithmetic(op, cards) {
     const covering = positionsOver(window, index.slice(2)).map((position) => [...index.slice(0, 2), ...position]);
     const held = covering.filter((each) => entryOf(dy, each) !== undefined);
     const senders = winners ? held.filter((each) => sameList(winnerOf(each), index)) : held;
-    const terms = senders.map((each) => [(scale ?? 1) * entryOf(dy, each), scaled(cards.grads[OUTPUT].entry(each), entryOf(dy, each))]);
+    const terms = senders.map((each) => [
+      (scale ?? 1) * entryOf(dy, each),
+      scaled(cards.grads[OUTPUT].entry(each), entryOf(dy, each)),
+    ]);
     const rest = held.length < covering.length && "the windows beyond the crop";
     const line = equation(cards.grads[0].entry(index), terms, entryOf(dx, index), rest);
-    if (!terms.length && !rest) line.append(covering.length ? ": this cell won no window" : ": no window covers this cell");
+    if (!terms.length && !rest)
+      line.append(covering.length ? ": this cell won no window" : ": no window covers this cell");
     return { covering: held, senders, line };
   }
 
@@ -59,17 +71,24 @@ function showPool(container, op, cards) {
   const narrow = copyOf(cards.flowing(OUTPUT), backward ? "δ in" : "output");
   const wide = copyOf(cards.flowing(0), `${backward ? "δ out" : "input"}${winnerOf ? ", • winners" : ""}`);
   const windowOn = ({ plane }, position) =>
-    rearranged(plane, window.size.map((length, axis) => Math.min(length, [plane.rows, plane.columns][axis] + 2 * window.padding[axis])), (...tap) => {
-      const cell = underTap(window, position, tap);
-      return isInside(cell, window.input) ? cell : null;
-    });
+    rearranged(
+      plane,
+      window.size.map((length, axis) => Math.min(length, [plane.rows, plane.columns][axis] + 2 * window.padding[axis])),
+      (...tap) => {
+        const cell = underTap(window, position, tap);
+        return isInside(cell, window.input) ? cell : null;
+      },
+    );
   const sources = backward ? [cards.values[0], wide] : [wide];
   const magnified = sources.map((map) => map.copy("in the window", windowOn(map, [0, 0])));
   const winnerCell = (position) => winnerOf && wide.plane.cellOf(winnerOf(narrow.plane.index(...position)));
-  wide.dots = cards.values[0].dots = [...indicesOf([narrow.plane.rows, narrow.plane.columns])].map(winnerCell).filter(Boolean);
+  wide.dots = cards.values[0].dots = [...indicesOf([narrow.plane.rows, narrow.plane.columns])]
+    .map(winnerCell)
+    .filter(Boolean);
 
   const overlap = window.size.some((_, axis) => spanOf(window, axis) > window.stride[axis] && window.output[axis] > 1);
-  const hint = backward && overlap && note("The windows overlap, so a cell adds up what each of them gives it. Point at one.");
+  const hint =
+    backward && overlap && note("The windows overlap, so a cell adds up what each of them gives it. Point at one.");
   const [first, second] = magnified.map(smallFigure);
   const stage = backward
     ? [narrow.figure, operator("→"), wide.figure, operator("magnified"), first, operator("→"), second]
@@ -93,7 +112,10 @@ function showPool(container, op, cards) {
     say(backward ? fateOf(index) : explainOutput(index));
   };
   wide.onpoint = (cell) => {
-    const nearest = clampedTo(narrow.plane, cell.map((i, axis) => Math.floor((i + window.padding[axis]) / window.stride[axis])));
+    const nearest = clampedTo(
+      narrow.plane,
+      cell.map((i, axis) => Math.floor((i + window.padding[axis]) / window.stride[axis])),
+    );
     if (!backward) return narrow.onpoint(nearest);
     const index = wide.plane.index(...cell);
     const { covering, senders, line } = explainInput(index);

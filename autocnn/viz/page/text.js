@@ -33,7 +33,10 @@ function format(number, digits = 4) {
 function abbreviate(number, peak) {
   if (!Number.isFinite(number) || number === 0 || peak < 0.01) return format(number, 1);
   if (peak >= 10) return format(number, 2);
-  return number.toFixed(peak < 0.1 ? 3 : 2).replace(/^(-?)0/, "$1").replace("-", "−");
+  return number
+    .toFixed(peak < 0.1 ? 3 : 2)
+    .replace(/^(-?)0/, "$1")
+    .replace("-", "−");
 }
 
 const MOST_TERMS = 4;

@@ -11,7 +11,10 @@ const underTap = ({ stride, padding, dilation }, position, tap) =>
 function positionsOver(window, cell) {
   const { size, stride, padding, dilation, output } = window;
   const position = (tap) => cell.map((i, axis) => (i + padding[axis] - tap[axis] * dilation[axis]) / stride[axis]);
-  return [...indicesOf(size)].map(position).filter((each) => isInside(each, output)).reverse();
+  return [...indicesOf(size)]
+    .map(position)
+    .filter((each) => isInside(each, output))
+    .reverse();
 }
 
 /**
@@ -40,5 +43,6 @@ function windowBoxes(corner, [rows, columns], spacing) {
   return [...indicesOf([rows, columns])].map((tap) => tap.map((i, axis) => corner[axis] + i * spacing[axis]));
 }
 
-const clampedTo = ({ rows, columns }, cell) => [rows, columns].map((size, axis) => Math.max(0, Math.min(size - 1, Math.round(cell[axis]))));
+const clampedTo = ({ rows, columns }, cell) =>
+  [rows, columns].map((size, axis) => Math.max(0, Math.min(size - 1, Math.round(cell[axis]))));
 const smallFigure = (map) => (map.figure.classList.add("small"), map.figure);

@@ -37,7 +37,12 @@ function outlined(map) {
 function describe(figure) {
   const map = figure.heatmap;
   const { rows, columns } = map.plane;
-  const corners = [[0, 0], [rows - 1, 0], [0, columns - 1], [rows >> 1, columns >> 1]];
+  const corners = [
+    [0, 0],
+    [rows - 1, 0],
+    [0, columns - 1],
+    [rows >> 1, columns >> 1],
+  ];
   return {
     label: map.label,
     caption: map.caption,
@@ -70,9 +75,11 @@ function walk() {
   for (let isLast = false; !isLast; document.querySelector("#next").click()) {
     const readings = [snapshot()];
     const maps = all(all("#mechanism figure").length ? "#mechanism figure:not(.small)" : "#flow figure");
-    for (const { heatmap } of maps.filter((figure, i) => i % 2 || !readings[0].backward || figure.closest("#mechanism"))) {
+    for (const { heatmap } of maps.filter(
+      (figure, i) => i % 2 || !readings[0].backward || figure.closest("#mechanism"),
+    )) {
       if (!heatmap.plane.rows || !heatmap.plane.columns) continue;
-      const [clientX, clientY] = centreOf(heatmap, heatmap.plane.rows - 1 >> 1, heatmap.plane.columns - 1);
+      const [clientX, clientY] = centreOf(heatmap, (heatmap.plane.rows - 1) >> 1, heatmap.plane.columns - 1);
       heatmap.canvas.dispatchEvent(new PointerEvent("pointermove", { clientX, clientY, pointerType: "mouse" }));
       readings.push(snapshot());
     }
@@ -92,12 +99,15 @@ function measure() {
   const steps = [];
   const [main, pane] = [document.querySelector("main"), document.querySelector("#graph")];
   for (let isLast = false; !isLast; document.querySelector("#next").click()) {
-    const [row, frame] = [pane.querySelector('[aria-current="true"]'), pane].map((node) => node.getBoundingClientRect());
+    const [row, frame] = [pane.querySelector('[aria-current="true"]'), pane].map((node) =>
+      node.getBoundingClientRect(),
+    );
     steps.push({
       count: textOf("#count"),
       beyondRight: Math.max(...[document.documentElement, main].map((node) => node.scrollWidth - node.clientWidth)),
       beyondBottom: main.scrollHeight - main.clientHeight,
-      rowIsVisible: row.top >= frame.top && row.bottom <= frame.bottom && row.left >= frame.left && row.right <= frame.right,
+      rowIsVisible:
+        row.top >= frame.top && row.bottom <= frame.bottom && row.left >= frame.left && row.right <= frame.right,
     });
     isLast = document.querySelector("#next").ariaDisabled === "true";
   }
