@@ -88,6 +88,7 @@ from .ops.shape import (
     swapaxes,
 )  # fmt: skip
 from .spellings.absent import missing_function as _missing
+from .spellings.arguments import accept_input_and_other as _accept_input_and_other
 from .spellings.arithmetic import (
     add,
     addcdiv,
@@ -168,6 +169,7 @@ from .spellings.reductions import (
 from .spellings.sampling import Generator, bernoulli, multinomial, normal, randint_like
 from .spellings.shapes import (
     broadcast_tensors,
+    cat,
     diag,
     diagonal,
     flip,
@@ -195,8 +197,10 @@ from .system import launched_as as _launched_as
 
 __version__ = "0.1.0"
 
+_accept_input_and_other(globals())
+
 # PyTorch's names for the same things
-abs, neg, clamp, cat, concat = absolute, negative, clip, concatenate, concatenate
+abs, neg, clamp, concat = absolute, negative, clip, cat
 ne, lt, le, gt, ge = not_equal, less, less_equal, greater, greater_equal
 acos, asin, atan, atan2, atanh = arccos, arcsin, arctan, arctan2, arctanh
 mm, bmm, mv, baddbmm = matmul, matmul, matmul, addmm
@@ -233,7 +237,7 @@ def _assert(condition: Any, message: str) -> None:
 
 def __getattr__(name: str) -> Any:
     if name not in _ON_FIRST_USE:
-        raise _missing(name)
+        raise _missing(name, in_functional=name in nn.functional.__all__)
     module = import_module(f".{_ON_FIRST_USE[name]}", __name__)
     return module if name == _ON_FIRST_USE[name] else getattr(module, name)
 

@@ -9,7 +9,8 @@ def explain_absence(namespace: Mapping[str, Any]) -> Callable[[str], NoReturn]:
     """A `__getattr__` for the Python module with these globals."""
 
     def __getattr__(name: str) -> NoReturn:
-        close = get_close_matches(name, [known for known in namespace if not known.startswith("_")], 1, 0.85)
+        public = [known for known, value in namespace.items() if callable(value) and not known.startswith("_")]
+        close = get_close_matches(name, public, 1, 0.85)
         guess = f" (it has {close[0]!r})" if close else ""
         raise AttributeError(
             f"{namespace['__name__']} has no {name!r}{guess}; docs/from-pytorch.md lists what is absent"

@@ -29,44 +29,35 @@ class Softsign(Stateless):
 
 
 @settings
-class ReLU(Stateless):
+class _InPlace(Stateless):
     inplace: bool = False
+
+
+class ReLU(_InPlace):
     _function = F.relu
 
 
-@settings
-class ReLU6(Stateless):
-    inplace: bool = False
+class ReLU6(_InPlace):
     _function = F.relu6
 
 
-@settings
-class SELU(Stateless):
-    inplace: bool = False
+class SELU(_InPlace):
     _function = F.selu
 
 
-@settings
-class SiLU(Stateless):
-    inplace: bool = False
+class SiLU(_InPlace):
     _function = F.silu
 
 
-@settings
-class Mish(Stateless):
-    inplace: bool = False
+class Mish(_InPlace):
     _function = F.mish
 
 
-@settings
-class Hardsigmoid(Stateless):
-    inplace: bool = False
+class Hardsigmoid(_InPlace):
     _function = F.hardsigmoid
 
 
-@settings
-class Hardswish(Stateless):
-    inplace: bool = False
+class Hardswish(_InPlace):
     _function = F.hardswish
 
 

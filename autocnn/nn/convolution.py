@@ -21,6 +21,7 @@ class Sliding(Weighted):
     """A layer whose kernels slide along `_axes` axes."""
 
     _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
 
     def _configure(
         self,
@@ -49,8 +50,6 @@ class Conv(Sliding):
     A connection `table` has one row per output map: the numbers of the input maps that it reads, or a flag for each.
     `weight` then holds one kernel per connection, row after row, so an absent connection is no parameter at all.
     """
-
-    _function: ClassVar[Callable[..., Tensor]]
 
     def __init__(
         self,
@@ -138,8 +137,6 @@ class Conv3d(Conv):
 
 class ConvTranspose(Sliding):
     """The transpose of a convolution, which a stride makes an up-sampling."""
-
-    _function: ClassVar[Callable[..., Tensor]]
 
     def __init__(
         self,

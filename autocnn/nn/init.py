@@ -7,28 +7,28 @@ import numpy as np
 from ..autograd import Tensor
 from ..autograd.random import generator
 from ..kernels.types import Array
-from ..ops.inplace import is_borrowed
+from ..ops.inplace import fill
 from .absent import explain_absence
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    return _fill(tensor, val)
+    return fill(tensor, val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
-    return _fill(tensor, 0)
+    return fill(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
-    return _fill(tensor, 1)
+    return fill(tensor, 1)
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    return _fill(tensor, generator().uniform(a, b, tensor.shape))
+    return fill(tensor, generator().uniform(a, b, tensor.shape))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    return _fill(tensor, generator().normal(mean, std, tensor.shape))
+    return fill(tensor, generator().normal(mean, std, tensor.shape))
 
 
 def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> Tensor:
@@ -38,7 +38,7 @@ def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float 
     kept = np.empty(0)
     while len(kept) < tensor.size:
         kept = np.append(kept, _standard_normals_between((a - mean) / std, (b - mean) / std, tensor.size - len(kept)))
-    return _fill(tensor, (mean + std * kept).clip(a, b).reshape(tensor.shape))
+    return fill(tensor, (mean + std * kept).clip(a, b).reshape(tensor.shape))
 
 
 def _standard_normals_between(low: float, high: float, tries: int) -> Array:
@@ -56,7 +56,7 @@ def eye_(tensor: Tensor) -> Tensor:
     """The weight with which a dense layer copies its input."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_ needs a matrix, not shape {tensor.shape}; for a convolution, use dirac_")
-    return _fill(tensor, np.eye(*tensor.shape))
+    return fill(tensor, np.eye(*tensor.shape))
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
@@ -66,7 +66,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     outputs, inputs, *size = tensor.shape
     values = np.zeros(tensor.shape)
     values[(..., *[length // 2 for length in size])] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
-    return _fill(tensor, values)
+    return fill(tensor, values)
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1) -> Tensor:
@@ -76,13 +76,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1) -> Tensor:
     rows, columns = len(tensor), prod(tensor.shape[1:])
     q, r = np.linalg.qr(generator().standard_normal((max(rows, columns), min(rows, columns))))
     q *= np.sign(r.diagonal())  # Without this, QR would favour some directions.
-    return _fill(tensor, gain * (q if rows >= columns else q.T).reshape(tensor.shape))
-
-
-def _fill(tensor: Tensor, values: object) -> Tensor:
-    if is_borrowed(tensor):
-        raise RuntimeError("an initialiser needs the parameter itself, not a slice, reshape or detach() of it")
-    return tensor.assign(values)
+    return fill(tensor, gain * (q if rows >= columns else q.T).reshape(tensor.shape))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:

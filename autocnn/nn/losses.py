@@ -17,11 +17,11 @@ class Loss(Module):
     function: ClassVar[Callable[..., Tensor]]
     reduction: str
 
-    def __init__(self, weight: Any = None, **options: Any) -> None:
+    def __init__(self, weight: Any = None, *mistaken: Any, **options: Any) -> None:
         defaults = dict(type(self).function.__kwdefaults__ or {})
         if "weight" in signature(type(self).function).parameters:
             defaults["weight"] = weight
-        elif weight is not None:
+        if mistaken or (weight is not None and "weight" not in defaults):
             raise TypeError(f"{type(self).__name__} takes its options by name, such as reduction='sum'")
         older = {name: options.pop(name) for name in ("size_average", "reduce") if name in options}
         options["reduction"] = read_reduction(options.get("reduction", defaults["reduction"]), **older)
@@ -79,8 +79,8 @@ class KLDivLoss(Loss):
 
 
 class _Comparison(Stateless):
-    def forward(self, *inputs: Any) -> Tensor:
-        return type(self)._function(*inputs, **self._arguments())
+    def forward(self, *inputs: Any, **named: Any) -> Tensor:
+        return type(self)._function(*inputs, **named, **self._arguments())
 
 
 @settings

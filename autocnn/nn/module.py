@@ -10,6 +10,7 @@ import numpy as np
 
 from ..autograd import Tensor, as_tensor, state
 from ..autograd.observers import announce_change
+from ..ops.sharing import snapshot
 from .hooks import ModuleHook
 from .members import Role, members
 from .mode import TrainingFlag
@@ -226,7 +227,7 @@ class Module:
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """A snapshot of the parameters and buffers, under PyTorch's keys. `keep_vars` gives the tensors themselves."""
-        return {prefix + key: t if keep_vars else t.detach()._without_graph() for key, t in self._saved().items()}
+        return {prefix + key: t if keep_vars else snapshot(t) for key, t in self._saved().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Take the values of Tensors or arrays by name. On any mismatch nothing is changed."""
@@ -285,8 +286,9 @@ class Module:
                 converted = t.detach().to(*args, **kwargs)
                 if converted.dtype.kind != "f":
                     raise TypeError(f"a module converts to floating-point dtypes only, not to {converted.dtype}")
-                t._array = converted._array if converted.dtype != t.dtype else t._array
-                t.grad = t.grad
+                if converted.dtype != t.dtype:
+                    t._become(converted.requires_grad_(t.requires_grad))
+                    t.grad = t.grad  # the setter converts it
         return self
 
     def type(self, dst_type: Any) -> Self:

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ..autograd import Tensor
 from . import functional as F
 from .stateless import Stateless, settings
@@ -14,9 +16,11 @@ class _Pad(Stateless):
     _axes: ClassVar[int]
     _mode: ClassVar[str]
 
+    def __post_init__(self) -> None:
+        self.padding = tuple(self.padding) if np.ndim(self.padding) else (self.padding,) * 2 * self._axes
+
     def forward(self, input: Any) -> Tensor:
-        widths = self.padding if isinstance(self.padding, tuple | list) else (self.padding,) * 2 * self._axes
-        return F.pad(input, widths, self._mode, self.value)
+        return F.pad(input, self.padding, self._mode, self.value)
 
 
 class ConstantPad1d(_Pad):
@@ -31,16 +35,16 @@ class ConstantPad3d(_Pad):
     _axes, _mode = 3, "constant"
 
 
-class ZeroPad1d(_Pad):
-    _axes, _mode = 1, "constant"
+class ZeroPad1d(ConstantPad1d):
+    pass
 
 
-class ZeroPad2d(_Pad):
-    _axes, _mode = 2, "constant"
+class ZeroPad2d(ConstantPad2d):
+    pass
 
 
-class ZeroPad3d(_Pad):
-    _axes, _mode = 3, "constant"
+class ZeroPad3d(ConstantPad3d):
+    pass
 
 
 class ReflectionPad1d(_Pad):

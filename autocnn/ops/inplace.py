@@ -1,6 +1,7 @@
 """In place: the Tensor takes the result's array and node, so all its names see it, and no shared array changes.
 
 A view does not share in the change, as it would in NumPy and PyTorch. So a change that would reach a live view raises.
+Only a change of a whole slice, as in `t[0] += 1` or `t[0].zero_()`, is passed on to the tensor that it was cut from.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from ..autograd import Tensor, as_tensor, no_grad, state, wrap
 from ..autograd.views import link_view
 from .indexing import Index, put, whole_key
 from .shape import Detach
-from .sharing import is_sole_owner, plain_key, reached, relatives, steps_between
+from .sharing import is_sole_owner, plain_key, reached, refuse_current_snapshot, relatives, steps_between
 
 
 class Data(Tensor):
@@ -24,7 +25,7 @@ class Data(Tensor):
     _owner: Tensor
 
     def __init__(self, owner: Tensor) -> None:
-        owner = owner._owner if isinstance(owner, Data) else owner
+        owner = _owner(owner)
         values = Detach()(owner)
         wrap(values._array, self)._become(values)
         self._owner = owner
@@ -34,6 +35,10 @@ class Data(Tensor):
         self._owner.assign(value)
         _follow(self, self._owner)
         return self
+
+
+def _owner(t: Tensor) -> Tensor:
+    return t._owner if isinstance(t, Data) else t
 
 
 def set_data(t: Tensor, value: Any) -> None:
@@ -49,12 +54,12 @@ def set_data(t: Tensor, value: Any) -> None:
         t._view = None
 
 
-def is_borrowed(t: Tensor) -> bool:
-    """Whether `t` is a view, and NumPy and PyTorch would pass a change of it on to another live tensor."""
-    t = t._owner if isinstance(t, Data) else t
-    if _is_parameter(t) or t._view is None or t._view.parent is None:
-        return False
-    return bool(reached(t, ..., relatives(t)))
+def fill(t: Tensor, values: Any) -> Tensor:
+    """`t.assign(values)`, for a tensor that may be a view."""
+    if _owner(t)._view is None or _is_parameter(_owner(t)):
+        return t.assign(values)
+    with no_grad():
+        return change(t, lambda old: as_tensor(values, old.dtype).broadcast_to(old.shape))
 
 
 def _is_parameter(t: Tensor) -> bool:
@@ -72,6 +77,7 @@ def _follow(view: Tensor, t: Tensor) -> None:
 
 def _followers(t: Tensor, key: Any, operands: Sequence[Any]) -> list[Tensor]:
     """The views that must change with `t[key]`: `t.data`, and operands as in `t[0] = t[1]`. Any other is an error."""
+    refuse_current_snapshot(t)
     followers, others = [], []
     for other in relatives(t):
         takes_part = isinstance(other, Data) or any(other is operand for operand in operands)
@@ -165,9 +171,13 @@ def change(t: Any, function: Callable[..., Tensor], *args: Any, **kwargs: Any) -
     if not isinstance(t, Tensor):
         raise TypeError(f"only a Tensor can be changed in place, not a {type(t).__name__}; use the result instead")
     operands = (*args, *kwargs.values())
+    whole = _sliced_from(t)
+    _catch_up(t, whole)
     source = _source(t, operands)
     result = function(source, *args, **kwargs)
-    return t if result is source else _write(t, ..., result, operands)  # dropout in eval mode changes nothing
+    if result is source:  # dropout in eval mode changes nothing
+        return t
+    return _write_all(t, whole, result, operands)
 
 
 def with_inplace(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -211,9 +221,28 @@ def set_item(t: Tensor, key: Any, value: Any, *operands: Any) -> None:
 
 def _sliced_from(t: Tensor) -> Tensor | None:
     """The live tensor of which `t` is a slice."""
-    if t._view is None or not isinstance(t._view.op, Index) or _is_parameter(t):
+    if t._view is None or t._view.parent is None or not isinstance(t._view.op, Index) or _is_parameter(t):
         return None
-    return next((other for other in relatives(t) if other._view is t._view.parent), None)
+    parent, alive = t._view.parent, {id(other._view): other for other in relatives(t)}
+    whole = alive.get(id(parent))
+    if whole is None and isinstance(parent.op, Detach) and id(parent.parent) in alive:
+        whole = Data(alive[id(parent.parent)])  # in `w.data[0].zero_()`, that `w.data` is gone by now
+    return whole
+
+
+def _catch_up(t: Tensor, whole: Tensor | None) -> None:
+    """A slice of a leaf has kept its values through that leaf's later steps. A change must start from the new ones."""
+    if whole is not None and _owner(whole).is_leaf:
+        _follow(t, _owner(whole))
+
+
+def _write_all(t: Tensor, whole: Tensor | None, result: Tensor, operands: Sequence[Any]) -> Tensor:
+    """Let `t` become `result`, also within the tensor `whole` that it is a slice of."""
+    if whole is None:
+        return _write(t, ..., result, operands)
+    key = whole_key(t._view.op.key, t._view.indices)  # type: ignore[union-attr]
+    set_item(whole, key, _fitted(result, t), t, *operands)
+    return t
 
 
 def augmented(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -222,14 +251,12 @@ def augmented(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def operator(t: Tensor, other: Any) -> Tensor:
         if isinstance(t, Data):
             return change(t, function, other)
+        # Python runs `x[0] += 1` as `v = x[0]; v += 1; x[0] = v`, so this change has to reach the original.
+        whole = _sliced_from(t)
+        _catch_up(t, whole)
         result = function(_source(t, [other]), other)
         if not _is_parameter(t) and (result.shape != t.shape or not _can_hold(t, result)):
             return result  # no change in place is possible, so this is `t = t + other`
-        whole = _sliced_from(t)
-        if whole is None:
-            return _write(t, ..., result, [other])
-        # Python runs `x[0] += 1` as `v = x[0]; v += 1; x[0] = v`, so this one change has to reach the original.
-        set_item(whole, whole_key(t._view.op.key, t._view.indices), result, t, other)  # type: ignore[union-attr]
-        return t
+        return _write_all(t, whole, result, [other])
 
     return operator

@@ -13,6 +13,35 @@ from ..kernels.types import Array
 from .indexing import Index, whole_key
 
 
+class Snapshot(set[weakref.ref[Tensor]]):
+    """The family of a state dict's entry. In PyTorch, the model's own tensor would belong to it."""
+
+    def __init__(self, source: Tensor) -> None:
+        self._source, self._array = weakref.ref(source), source._array
+
+    def is_current(self) -> bool:
+        """Whether the model is alive and still has these values."""
+        source = self._source()
+        return source is not None and source._array is self._array
+
+
+def snapshot(source: Tensor) -> Tensor:
+    """A leaf with the present values of `source`, which later changes of `source` leave alone."""
+    entry, family = source.detach()._without_graph(), Snapshot(source)
+    family.add(weakref.ref(entry))
+    entry._view = View(family, entry.shape)
+    return entry
+
+
+def refuse_current_snapshot(t: Tensor) -> None:
+    if t._view and isinstance(t._view.family, Snapshot) and t._view.family.is_current():
+        raise RuntimeError(
+            "this tensor is from a state dict, which is a snapshot, so a change in place would not reach the model; "
+            "to change the model, use state_dict(keep_vars=True) under no_grad; to change only the dict, "
+            "write state[key] = state[key] + x, or copy.deepcopy it first"
+        )
+
+
 def relatives(t: Tensor) -> list[Tensor]:
     """The other live tensors that are views of the same original, and that original."""
     members = [member() for member in list(t._view.family)] if t._view else []

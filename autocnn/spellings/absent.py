@@ -2,6 +2,8 @@
 
 from typing import Any, NoReturn
 
+from ..autograd import Tensor
+
 _METHODS = {
     "fill": "t.fill_(value)",
     "resize_": "t = t.reshape(shape), or a new tensor",
@@ -20,8 +22,14 @@ _FUNCTIONS = {
 }
 
 
-def missing_function(name: str) -> AttributeError:
-    advice = f"write {_FUNCTIONS[name]}" if name in _FUNCTIONS else "docs/from-pytorch.md lists what is absent"
+def missing_function(name: str, in_functional: bool) -> AttributeError:
+    advice = "docs/from-pytorch.md lists what is absent"
+    if name in _FUNCTIONS:
+        advice = f"write {_FUNCTIONS[name]}"
+    elif in_functional:
+        advice = f"write nn.functional.{name}(...)"
+    elif callable(vars(Tensor).get(name)):
+        advice = f"write the method, t.{name}(...)"
     return AttributeError(f"module 'autocnn' has no attribute {name!r}; {advice}")
 
 

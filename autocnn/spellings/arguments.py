@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from inspect import isfunction, signature
 from typing import Any
 
 from ..autograd import Tensor, as_tensor
@@ -12,6 +13,10 @@ def renamed(function: Callable[..., Any], **names: str) -> Callable[..., Any]:
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs:
+            return function(*args)
+        if "out" in kwargs:
+            raise TypeError(f"{function.__name__} has no out=; use its result, or write out.copy_(result)")
         for theirs in names.keys() & kwargs.keys():
             if names[theirs] in kwargs:
                 raise TypeError(f"{theirs}= and {names[theirs]}= mean the same; give one of them")
@@ -19,6 +24,18 @@ def renamed(function: Callable[..., Any], **names: str) -> Callable[..., Any]:
         return function(*args, **kwargs)
 
     return wrapper
+
+
+def accept_input_and_other(namespace: dict[str, Any]) -> None:
+    """Let a module's functions of `(x, ...)` or `(a, b, ...)` also take PyTorch's keywords `input=` and `other=`."""
+    for name, function in namespace.items():
+        if not isfunction(function) or "input" in signature(function, follow_wrapped=False).parameters:
+            continue
+        parameters = list(signature(function).parameters)
+        if parameters[:1] in (["x"], ["a"]):
+            keywords = {"input": parameters[0]} | ({"other": "b"} if "b" in parameters else {})
+            wrapper = namespace[name] = renamed(function, **keywords)
+            wrapper.__module__, wrapper.__qualname__ = namespace["__name__"], name  # where pickle looks for it
 
 
 def sized(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -17,8 +17,10 @@ def _scaled(other: Any, alpha: float) -> Any:
     return other if alpha == 1 else alpha * (other if isinstance(other, int | float) else as_tensor(other))
 
 
-def add(a: Any, other: Any, *, alpha: float = 1) -> Tensor:
+def add(a: Any, other: Any, *mistaken: Any, alpha: float = 1) -> Tensor:
     """a + alpha * other."""
+    if mistaken:
+        raise TypeError("a factor goes last and by name: write t.add_(other, alpha=factor)")
     return elementwise.add(a, _scaled(other, alpha))
 
 

@@ -27,6 +27,8 @@ class Context:
                 raise TypeError(f"save_for_backward takes tensors, not a {type(t).__name__}; write ctx.name = value")
         self.saved_tensors = tensors
 
+    saved_variables = property(lambda ctx: ctx.saved_tensors)  # PyTorch's older name
+
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
         self._constants = outputs
 

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..autograd import Tensor, as_tensor, tensor
 from ..ops import elementwise, inplace
 from ..ops.indexing import add_at, along, getitem, key_along, put, take_along_axis
+from .arguments import renamed
 
 _ARRAYS = (Tensor, np.ndarray, list, tuple, range)
 
@@ -151,6 +152,9 @@ def nonzero(x: Any, *, as_tuple: bool | None = None) -> Any:
 def where(condition: Any, a: Any = None, b: Any = None) -> Any:
     """`a` where the condition holds and `b` elsewhere. Given only the condition, the positions where it holds."""
     return nonzero(condition, as_tuple=True) if a is None and b is None else elementwise.where(condition, a, b)
+
+
+where = renamed(where, input="a", other="b")
 
 
 def unique(

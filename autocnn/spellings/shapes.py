@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..autograd import Tensor, as_tensor
 from ..ops import composed, shape
+from ..ops.base import promote
 from ..ops.indexing import along
 from ..ops.sharing import is_contiguous
 from .arguments import renamed
@@ -56,6 +57,12 @@ def t(x: Any) -> Tensor:
 def broadcast_tensors(*tensors: Any) -> tuple[Tensor, ...]:
     common = np.broadcast_shapes(*map(np.shape, tensors))
     return tuple(shape.broadcast_to(x, common) for x in tensors)
+
+
+def cat(tensors: Any, axis: int | None = 0, *, dim: int | None = None) -> Tensor:
+    """`concatenate`, where an empty vector fits any shape. Loops that collect batches often start from one."""
+    parts = promote(*tensors) if len(tensors) else ()
+    return shape.concatenate([part for part in parts if part.shape != (0,)] or parts, axis, dim=dim)
 
 
 def unsqueeze(x: Any, dim: int) -> Tensor:

@@ -1,6 +1,8 @@
 """A change in place gives PyTorch's values and gradients, or raises and changes nothing."""
 
+import copy
 import gc
+import pickle
 import tracemalloc
 import weakref
 
@@ -15,6 +17,7 @@ COPIES = ["{} * 1", "{}.clone()", "{}.flip(0)", "{}.t().contiguous()", "{}.t().r
 CHANGES = [
     "{0} += s", "{0} -= {1}.sum()", "{0}.mul_(2)", "{0}.zero_()", "{0}[0] = s", "{0}[-1] += 1", "{0}[0] = {0}[-1] * 2",
     "{0}[{0} > 1] = 0", "{0}.data.add_(1)", "{0}.clamp_(max=0.5)", "{0}[:1] = {1}.mean()", "{0} += {0}[0].clone()",
+    "{0}[0].zero_()", "{0}[1:].mul_(s)", "{0}.data[-1].add_(1)",
 ]  # fmt: skip
 
 
@@ -194,3 +197,44 @@ def test_new_data_parts_a_tensor_from_its_views():
         t.data = t.data * 2
         t.data += 1
         assert (t.tolist(), view.tolist()) == ([[3, 3]] * 2, [[1, 1]] * 2)
+
+
+def test_a_kept_slice_of_a_parameter_is_changed_from_its_present_values():
+    p = nn.Parameter(ac.ones(2, 2))
+    with ac.no_grad():
+        row = p[0]
+        p += 1
+        row.mul_(3)
+    assert p.tolist() == [[6, 6], [2, 2]]
+
+
+WRITES = [
+    "{}.mul_(0)", "{}.copy_(ac.zeros(2))", "{}[:] = 0", "{} *= 0", "{}.data.zero_()", "{}[:].zero_()",
+    "{}.view(1, 2)[0] = 0", "nn.init.zeros_({})",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("key", ["weight", "running_var"])
+def test_a_write_to_a_state_dict_that_would_reach_the_model_raises(write, key):
+    model = nn.BatchNorm1d(2)
+    with pytest.raises(RuntimeError, match="keep_vars=True"):
+        exec(write.format("model.state_dict()[key]"), globals(), {"model": model, "key": key})
+    assert getattr(model, key).tolist() == [1, 1]
+    with ac.no_grad():
+        model.state_dict(keep_vars=True)[key].mul_(3)
+    assert getattr(model, key).tolist() == [3, 3]
+
+
+def test_a_state_dict_that_has_parted_from_its_model_may_be_changed():
+    model = nn.BatchNorm1d(2)
+    old = model.state_dict()
+    with ac.no_grad():
+        model.weight += 1
+    fresh = model.state_dict()
+    copies = copy.deepcopy(fresh), pickle.loads(pickle.dumps(fresh)), {"weight": fresh["weight"].clone()}
+    fresh["weight"] = fresh["weight"] + 1
+    for state in old, fresh, nn.BatchNorm1d(2).state_dict(), *copies:
+        state["weight"].zero_()
+        assert state["weight"].tolist() == [0, 0]
+    assert model.weight.tolist() == [2, 2]

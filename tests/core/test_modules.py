@@ -367,3 +367,21 @@ def test_a_backward_hook_on_a_layer_that_works_in_place():
     layer.register_full_backward_hook(lambda module, dx, dy: seen.extend([dx[0].tolist(), dy[0].tolist()]))
     layer(ac.tensor([-1.0, 1.0], requires_grad=True) * 2).sum().backward()
     assert seen == [[0, 1], [1, 1]]
+
+
+def test_observers_see_a_conversion():
+    class Changes(ac.autograd.Observer):
+        def changing(self, tensors):
+            seen.extend(t.dtype for t in tensors if t is layer.weight)
+
+    layer, seen = nn.Linear(2, 2), []
+    with ac.autograd.observe(Changes()):
+        layer.double()
+    assert seen[0] == np.float32
+    assert (layer.weight.dtype, layer.weight.requires_grad, layer.weight.is_leaf) == (np.float64, True, True)
+
+
+def test_a_module_that_holds_one_of_our_functions_can_be_pickled():
+    layer = nn.Identity()
+    layer.activation = ac.exp
+    assert pickle.loads(pickle.dumps(layer)).activation is ac.exp

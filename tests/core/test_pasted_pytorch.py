@@ -257,6 +257,19 @@ x.data.copy_(y); x * y
 x.data.mul_(0.9).addcmul_(y, y, value=0.1).addcdiv_(v, y); x * 1
 x.data[0] = 0; x.data[1] -= 1; x.data.clamp_(-1, 1); x * 1
 x.data = y.data * 2; x * 1
+x.data[0].zero_(); x.data[1:].mul_(2); x * y
+nn.init.constant_(x.data[0], 3); x * y
+z = x.clone(); z[1:2].zero_(); z[:, 0].mul_(y[:, 1]); z
+z = x * 1; F.relu(z[:, :2], inplace=True); z
+z = x.detach() * 1; [row.mul_(2).add_(1) for row in z]; z
+torch.max(input=x, dim=1).values + torch.sum(input=x, dim=1)
+torch.clamp(input=torch.maximum(input=x, other=y), min=0)
+torch.cumsum(input=x, dim=0) + torch.softmax(input=x, dim=0)
+torch.where(condition=x > 0, input=x, other=y)
+torch.cat([torch.tensor([]), x, y], dim=1)
+torch.cat([torch.tensor([]), torch.tensor([])])
+nn.CosineSimilarity()(x1=x, x2=y)
+torch.tensor(nn.ZeroPad2d(1).padding) * isinstance(nn.ZeroPad2d(1), nn.ConstantPad2d)
 d = x.data; x.data.add_(1); d.mul_(2); x * 1
 x.sum().backward(); x.grad.data.zero_(); x.grad.add_(1); x.grad *= 2; x.grad[0] = 5; x.grad.clone()
 (x * y).backward(gradient=torch.ones(3, 4)); x.grad.clone()
@@ -383,11 +396,15 @@ REFUSED = {
     "F.softmax(maps)": "dim=1",
     "F.mse_loss(x[:, :1], x[:, 0])": "reshape",
     "x.detach().add_(1)": "assign",
-    "x.data[0].zero_()": "on the original",
+    "torch.sigmoid_(x * 1)": "t.sigmoid_",
+    "torch.prelu(x, v[:1])": "functional.prelu",
+    "torch.add(x, y, out=None)": "copy_",
+    "z = x * 1; z.add_(2, y)": "alpha=",
+    "nn.HuberLoss('sum', 0.5)": "by name",
     "x.data.view(-1)[0] = 1": "on the original",
     "z = torch.zeros(2, 2); z[0][1] = 1": "on the original",
     "z = torch.zeros(4).view(2, 2); z[0][1] = 1": "on the original",
-    "nn.init.zeros_(x.data[0])": "the parameter itself",
+    "nn.init.zeros_(x.data.view(-1))": "on the original",
     "z = x * 1; w = z[0]; z.mul_(2)": "clone",
     "z = x * 1; w = z.view(-1); w += 1": "on the original",
     "z = x * 1; w = z.detach(); z += 1": "clone",
