@@ -3,8 +3,8 @@
 python tests/benchmarks/scaling.py [WORKLOAD ...] [--threads 8 16 ... | --every] [--stages]
 
 A step is planned for N threads. Each of its tasks then runs alone on one core, and the slowest task of each stage is
-added up, with the step's Python. That sees uneven shares, repeated work and serial parts. It does not see the wait
-at the end of a stage, or cores that compete for memory and slow their clocks.
+added up. That sees uneven shares, repeated work and serial parts. It does not see the wait at the end of a stage,
+or cores that compete for memory and slow their clocks. The step's Python, which no thread shares, is shown apart.
 """
 
 import argparse
@@ -79,7 +79,7 @@ class Trial:
     def __init__(self, name, threads):
         self.threads, self.step = threads, training_step(name, "autocnn compile")
         self.tasks, self.python = None, np.inf
-        self.planning = sum(self._run() for _ in range(5))
+        self.planning = sum(self._run() for _ in range(4))
 
     def _run(self):
         """Gives the seconds that Python took."""
@@ -94,7 +94,7 @@ class Trial:
 
     @property
     def seconds(self):
-        return self.python + sum(map(max, self.tasks))
+        return sum(map(max, self.tasks))
 
 
 def simulate(name, counts, rounds):
@@ -113,7 +113,7 @@ def report(name, trials, with_stages):
         if trial.threads in TARGETS:
             efficiency += f" ({TARGETS[trial.threads]:.0%})"
         cost = f"{trial.seconds / quickest - 1:.1%}"
-        row(name, trial.threads, ms(trial.seconds), efficiency, cost, len(trial.tasks), f"{trial.planning:.2f}")
+        row(name, trial.threads, ms(trial.seconds), efficiency, cost, ms(trial.python), f"{trial.planning:.2f}")
         if with_stages:
             print(" ".join(f"{len(tasks)}x{max(tasks) * 1e6:.0f}us" for tasks in trial.tasks))
 
@@ -127,7 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=4)
     args = parser.parse_args()
     counts = [1, *(range(2, 65) if args.every else args.threads)]
-    header("Workload", "Threads", "Simulated ms", "Efficiency (target)", "Over fewer threads", "Stages", "Planning, s")
+    header("Workload", "Threads", "Simulated ms", "Efficiency (target)", "Over fewer threads", "Python, ms", "Planning, s")
     with mock.patch.object(program, "_driver", lambda: simulator), mock.patch.object(workers, "start"):
         for name in args.workloads:
             report(name, simulate(name, counts, args.rounds), args.stages)
