@@ -131,3 +131,14 @@ def check(name, window, groups, a, b):
         finite = np.isfinite(want)
         np.testing.assert_array_equal(np.isfinite(got), finite, name)
         assert (abs(got - want) <= 1e-4 * terms)[finite].all(), name
+
+
+@pytest.mark.parametrize("outlier", OUTLIERS)
+def test_a_weight_gradient_behind_a_pool_reads_only_its_own_taps(outlier):
+    rng, window, pool = np.random.default_rng(0), slide((12, 12), 3, 1, 0, 1), slide((10, 10), 2, 2, 0, 1)
+    x, dy = (rng.standard_normal(shape, np.float32) for shape in [(3, 2, 12, 12), (3, 20, 5, 5)])
+    winners = rng.integers(0, 4, dy.shape, np.uint8)
+    before = tuned("pooled_weight_grad", window, pool, x, dy, winners)
+    x[1, 0, 0, 0] = outlier
+    moved = tuned("pooled_weight_grad", window, pool, x, dy, winners) != before
+    assert moved[:, 0, 0, 0].sum() == moved.sum() > 0

@@ -79,10 +79,8 @@ def pooled_weight_grad(size: int) -> Any:
                     for tap in range(size * size):
                         sums[tap] = splat(0.0)
                     for n in range(first, min(first + 128, count)):
-                        grad, winner = (
-                            load(dy, n * outputs + c, outputs - c),
-                            load(winners, n * outputs + c, outputs - c),
-                        )
+                        grad = load(dy, n * outputs + c, outputs - c)
+                        winner = load(winners, n * outputs + c, outputs - c)
                         lower, right = winner > 1.0, (winner == 1.0) | (winner == 3.0)
                         for i in range(size + 1):
                             at = corners[n] + channel * input_step + i * row_step
