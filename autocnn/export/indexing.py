@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.indexing import Index, IndexAdd, Put, whole_key
+from ..kernels.reference.indexing import whole_key
+from ..ops.indexing import Index, IndexAdd, Put
 from .graph import ExportError, Graph, Value
 
 FAR = np.iinfo(np.int64).max

@@ -37,7 +37,7 @@ class Builder(Protocol):
 
 @dataclass(frozen=True)
 class Backend:
-    library: ModuleType  # with NumPy's functions
+    library: ModuleType  # with NumPy's functions; its `ndarray` is the type of array
     new_generator: Callable[..., Any]  # of random numbers, from an optional seed
     builder: Callable[[], Builder | None]  # loads it on first use; None where native code cannot run
 
@@ -55,9 +55,14 @@ def _cpu_builder() -> Any:
     return cpu
 
 
-BACKENDS: dict[type, Backend] = {np.ndarray: Backend(np, lambda *seed: np.random.default_rng(*seed), _cpu_builder)}
+_DEFAULT = Backend(np, lambda *seed: np.random.default_rng(*seed), _cpu_builder)  # np.random loads on first use
+_BACKENDS: dict[type, Backend] = {np.ndarray: _DEFAULT}
+
+
+def register(backend: Backend) -> None:
+    _BACKENDS[backend.library.ndarray] = backend
 
 
 def backend_of(array: Array | None = None) -> Backend:
     """The back end of an array. Without one, the back end on which new tensors are made."""
-    return BACKENDS.get(type(array), BACKENDS[np.ndarray])
+    return _BACKENDS.get(type(array), _DEFAULT)

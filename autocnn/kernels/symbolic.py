@@ -67,9 +67,9 @@ class Computation:
         if type(x) is Symbol:
             return x if dtype is None else x.astype(dtype)
         values = np.array(x, dtype)
-        return self._once((values.tobytes(), values.dtype), constant, (values,), [], Spec(values.shape, values.dtype))
+        return self.once((values.tobytes(), values.dtype), constant, (values,), [], Spec(values.shape, values.dtype))
 
-    def _once(self, key: Any, function: Any, settings: tuple[Any, ...], operands: list[Symbol], spec: Spec) -> Symbol:
+    def once(self, key: Any, function: Any, settings: tuple[Any, ...], operands: list[Symbol], spec: Spec) -> Symbol:
         """A single number is made only once. An optimiser asks for the same few for each of its parameters."""
         if spec.shape:
             return self.add(function, settings, operands, spec)
@@ -81,7 +81,7 @@ class Computation:
     def entrywise(self, function: Callable[..., Any], operands: Iterable[Any], *dtypes: np.dtype) -> Symbol:
         """`dtypes` are those that the operands are cast to, and last the result's."""
         symbols = [self.symbol(x, dtype) for x, dtype in zip(operands, dtypes)]
-        return self._once(None, function, (), symbols, Spec(common_shape(*(x.shape for x in symbols)), dtypes[-1]))
+        return self.once(None, function, (), symbols, Spec(common_shape(*(x.shape for x in symbols)), dtypes[-1]))
 
     def _call_kernel(self, kernel: Kernel, *arguments: Any) -> Any:
         if self.needs_values or not (kernel.is_fused or kernel.result):
@@ -137,9 +137,7 @@ class Symbol(NDArrayOperatorsMixin):
         if method == "reduce" and options.keys() <= {"axis", "keepdims"}:
             return self._reduce(ufunc, **{"axis": 0, **options})
         if method != "__call__" or options or ufunc.signature or ufunc.nout > 1:
-            return getattr(ufunc, method)(*_values(operands), **dict(zip(options, _values(options.values()))))
-        if ufunc is np.power and self.dtype.kind == "f" and type(operands[1]) is float and operands[1] == -0.5:
-            return 1 / np.sqrt(self)
+            return getattr(ufunc, method)(*_values(operands), **_values(options))
         given = list(map(_type, operands))
         result = self.computation.entrywise(ufunc, operands, *ufunc.resolve_dtypes((*given, None)))
         if result.dtype != bool and all(kind is int or kind is float for kind in given):
@@ -149,7 +147,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
         if function in _FUNCTIONS:
             return _FUNCTIONS[function](self.computation, *arguments, **options)
-        return function(*_values(arguments), **dict(zip(options, _values(options.values()))))
+        return function(*_values(arguments), **_values(options))
 
     def item(self) -> Symbol:
         number = self._view(shapes.reshape, (), ())  # a new symbol, since this one is still an array
@@ -161,11 +159,9 @@ class Symbol(NDArrayOperatorsMixin):
 
     def astype(self, dtype: Any, copy: bool = True) -> Symbol:
         dtype = np.dtype(dtype)
-        return (
-            self
-            if dtype == self.dtype
-            else self.computation._once(dtype, shapes.cast, (dtype,), [self], Spec(self.shape, dtype))
-        )
+        if dtype == self.dtype:
+            return self
+        return self.computation.once(dtype, shapes.cast, (dtype,), [self], Spec(self.shape, dtype))
 
     def _reduce(self, reducer: np.ufunc, axis: Any = None, keepdims: bool = False) -> Any:
         if reducer not in (np.add, np.maximum, np.minimum):
@@ -177,9 +173,9 @@ class Symbol(NDArrayOperatorsMixin):
             result = self.computation.add(reduction, (reducer, long_axes), [result], Spec(kept, result.dtype))
         return result if keepdims else result.reshape([n for axis, n in enumerate(self.shape) if axis not in axes])
 
-    sum, max, min = (
-        partialmethod(reduce, reducer) for reduce, reducer in zip([_reduce] * 3, (np.add, np.maximum, np.minimum))
-    )
+    sum = partialmethod(_reduce, np.add)
+    max = partialmethod(_reduce, np.maximum)
+    min = partialmethod(_reduce, np.minimum)
 
     def mean(self, axis: Any = None, keepdims: bool = False) -> Symbol:
         total = self._reduce(np.add, axis, keepdims)
@@ -234,10 +230,13 @@ class Symbol(NDArrayOperatorsMixin):
         return getattr(self._read(), name)
 
 
-def _values(arguments: Iterable[Any]) -> list[Any]:
-    return [
-        x._read() if type(x) is Symbol else type(x)(_values(x)) if type(x) in (list, tuple) else x for x in arguments
-    ]
+def _values(x: Any) -> Any:
+    """The same arguments, with every symbol in them read."""
+    if type(x) is dict:
+        return {name: _values(each) for name, each in x.items()}
+    if type(x) in (list, tuple):
+        return type(x)(map(_values, x))
+    return x._read() if type(x) is Symbol else x
 
 
 def _type(x: Any) -> Any:
@@ -252,17 +251,25 @@ def _where(computation: Computation, condition: Any, a: Any, b: Any) -> Symbol:
     return computation.entrywise(np.where, (condition, a, b), np.dtype(bool), dtype, dtype, dtype)
 
 
+def _clip(computation: Computation, x: Any, low: Any, high: Any) -> Any:
+    return elementwise.clip(x, -np.inf if low is None else low, np.inf if high is None else high)
+
+
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where,
-    np.clip: lambda _, x, low, high: elementwise.clip(
-        x, -np.inf if low is None else low, np.inf if high is None else high
-    ),
+    np.clip: _clip,
     np.sum: lambda _, x, axis=None, *, keepdims=False: x.sum(axis, keepdims),
     np.mean: lambda _, x, axis=None, *, keepdims=False: x.mean(axis, keepdims),
     np.broadcast_to: lambda _, x, shape: x._broadcast_to(shape),
     np.concatenate: lambda computation, arrays, axis=0: computation.kernels.concatenate(axis, *arrays),
 }
-elementwise.erf.register(Symbol, lambda x: x.computation.entrywise(elementwise.erf, [x], x.dtype, x.dtype))
-update.laid_out_like.register(
-    Symbol, lambda *both: both[0].computation.entrywise(update.laid_out_like, both, *[both[0].dtype] * 3)
-)
+
+
+@elementwise.erf.register(Symbol)  # type: ignore[arg-type]
+def _erf(x: Symbol) -> Symbol:
+    return x.computation.entrywise(elementwise.erf, [x], x.dtype, x.dtype)
+
+
+@update.laid_out_like.register(Symbol)  # type: ignore[arg-type]
+def _laid_out_like(old: Symbol, new: Symbol) -> Symbol:
+    return old.computation.entrywise(update.laid_out_like, [old, new], old.dtype, old.dtype, old.dtype)

@@ -16,7 +16,7 @@ class ArcTan2(Op):
     """The angle of the point (b, a), so da = dy * b / (a**2 + b**2) and db = -dy * a / (a**2 + b**2)."""
 
     def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
-        return kernels.apply(np.arctan2, (), a, b)
+        return kernels.fuse(np.arctan2, a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
         square = a * a + b * b

@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..autograd import INPUTS, NOTHING, Op, Tensor, as_tensor
 from ..kernels import reference
 from ..kernels.reference.indexing import ARRAY, Slicing, is_basic, taken_axis
-from ..kernels.reference.indexing import whole_key as whole_key
 from ..kernels.types import Array, Kernels, Shape
 from .elementwise import where
 
@@ -41,7 +40,10 @@ class Index(Op):
         if is_basic(self.key):
             return kernels.sliced(self.key, x)
         axis = taken_axis(self.key, x.ndim, indices)
-        return kernels.index(self.key, x, *indices) if axis is None else kernels.take(axis, x, *indices)
+        if axis is None:
+            return kernels.index(self.key, x, *indices)
+        taken = kernels.take(axis, x, kernels.reshape((indices[0].size,), indices[0]))
+        return kernels.reshape((*x.shape[:axis], *indices[0].shape, *x.shape[axis + 1 :]), taken)
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
         return IndexAdd(self.key, x.shape)(dy, *indices)
@@ -58,9 +60,11 @@ class IndexAdd(Op):
         if is_basic(self.key):
             return kernels.embed(Slicing(self.key), self.shape, x)
         axis = taken_axis(self.key, len(self.shape), indices)
-        if axis is None or x.ndim != len(self.shape):
+        if axis is None or x.shape != (*self.shape[:axis], *indices[0].shape, *self.shape[axis + 1 :]):
             return kernels.index_add(self.key, self.shape, x, *indices)
-        return kernels.take_add(axis, self.shape[axis], x, *indices)
+        count = indices[0].size
+        x = kernels.reshape((*self.shape[:axis], count, *self.shape[axis + 1 :]), x)
+        return kernels.take_add(axis, self.shape[axis], x, kernels.reshape((count,), indices[0]))
 
     def vjp(self, wanted: int, dy: Tensor, x: Tensor, *indices: Tensor) -> Tensor:
         return Index(self.key)(dy, *indices)

@@ -13,7 +13,8 @@ import numpy as np
 
 from ..autograd import Tensor, as_tensor, no_grad, state, wrap
 from ..autograd.views import link_view
-from .indexing import Index, put, whole_key
+from ..kernels.reference.indexing import whole_key
+from .indexing import Index, put
 from .shape import Detach
 from .sharing import is_sole_owner, plain_key, reached, refuse_current_snapshot, relatives, steps_between
 

@@ -98,7 +98,7 @@ class LogisticLoss(Op):
 
 @dataclass(frozen=True, slots=True)
 class Huber(Op):
-    """E = scale * x**2 / 2 up to |x| = delta and a straight line beyond, so dx = dy * scale * clip(x, -delta, delta)."""
+    """E = scale * x**2 / 2 up to |x| = delta and a line beyond, so dx = dy * scale * clip(x, -delta, delta)."""
 
     def forward(self, kernels: Kernels, x: Array, delta: Array, scale: Array) -> Array:
         return kernels.huber(x, delta, scale)

@@ -9,8 +9,9 @@ import numpy as np
 from ..autograd import Tensor, wrap
 from ..autograd.views import View
 from ..kernels import reference
+from ..kernels.reference.indexing import whole_key
 from ..kernels.types import Array
-from .indexing import Index, whole_key
+from .indexing import Index
 
 
 class Snapshot(set[weakref.ref[Tensor]]):

@@ -19,7 +19,7 @@ import architectures
 import numpy as np
 from harness import Contestant, best, compare, header, ms, row
 
-PICTURES = "resnet18 mobilenet_v2 mobilenet_v3_small efficientnet_b0 densenet121 convnext_tiny".split()
+PICTURES = [name for name in architectures.REQUIRED if name != "r3d_18"]
 SHAPES = dict.fromkeys(PICTURES, (16, 3, 96, 96))
 SHAPES |= {"r3d_18": (4, 3, 8, 48, 48), "dcgan": (64, 3, 32, 32), "unet": (8, 3, 64, 64), "m5": (32, 1, 8000)}
 

@@ -26,8 +26,9 @@ from tests.ops.table import Row, all_rows, evaluate
 MAPS = {"large": (32, 64, 16, 16), "small": (2, 4, 6, 6)}
 HALF_A_MILLION = 400_000  # entries, at least, for a row to count in the summary of large ones
 # x and y are normal, p lies between 0 and 1, and c has one value for each channel.
-ALONE = """x + y; x * y; x / p; x * c[:, None, None]; x ** 2; p ** 1.5; -x; x.abs(); x.exp(); p.log(); p.sqrt(); p.rsqrt()
-x.sin(); x.erf(); x.clamp(-1, 1); T.maximum(x, y); T.where(x > 0, x, y); x.tanh(); x.sigmoid(); F.relu(x); F.relu6(x)
+ALONE = """x + y; x * y; x / p; x * c[:, None, None]; x ** 2; p ** 1.5; -x; x.abs(); x.exp(); p.log(); p.sqrt()
+p.rsqrt(); x.sin(); x.erf(); x.clamp(-1, 1); T.maximum(x, y); T.where(x > 0, x, y); x.tanh(); x.sigmoid()
+F.relu(x); F.relu6(x); F.hardtanh(x); F.hardsigmoid(x)
 F.leaky_relu(x, 0.2); F.elu(x); F.gelu(x); F.silu(x); F.mish(x); F.hardswish(x); F.softplus(x); F.prelu(x, c)
 F.softmax(x, 1); F.softmax(x, -1); F.log_softmax(x, 1); F.dropout(x, 0.3); F.dropout2d(x, 0.3)
 x.sum(); x.sum(1); x.mean((2, 3)); x.var((0, 2, 3), True); x.amax(1); x.amax((2, 3)); x.logsumexp(1); x.cumsum(1)
@@ -93,8 +94,8 @@ def laid_out(x, layout, library):
 def measure(args):
     library, results = __import__(args.library), {}
     rows = [Row(code.strip(), alone) for code in re.split("[;\n]", ALONE)]
-    rows += [] if args.alone else [row for row in all_rows() if row.torch is None]
-    for each in (row for row in rows if re.search(args.pattern, row.code)):
+    rows += [] if args.alone else [each for each in all_rows() if each.torch is None]
+    for each in filter(lambda each: re.search(args.pattern, each.code), rows):
         for size in args.sizes:
             for layout in "first", "last":
                 if found := prepared(each, size, layout, library):
@@ -125,10 +126,8 @@ def main(args):
     large = [ratio for case, ratio in ratios.items() if best["autocnn"][case][1] >= HALF_A_MILLION]
     for name, found in ("Large", large), ("Small", [ratio for case, ratio in ratios.items() if "\tsmall" in case]):
         if found:
-            slow = sum(ratio < 0.9 for ratio in found)
-            print(
-                f"\n{name}: geometric mean {geometric_mean(found):.2f}x, worst {min(found):.2f}x, {slow} of {len(found)} below 0.9x"
-            )
+            print(f"\n{name}: geometric mean {geometric_mean(found):.2f}x, worst {min(found):.2f}x,", end=" ")
+            print(f"{sum(ratio < 0.9 for ratio in found)} of {len(found)} below 0.9x")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,9 @@ def test_functions_are_right_to_the_last_digits(function):
     np.testing.assert_allclose(got, wanted, rtol=5e-7, atol=1e-44)
 
 
-@pytest.mark.parametrize("function", [np.power, np.remainder, np.floor_divide, np.maximum, np.minimum, np.not_equal])
+@pytest.mark.parametrize(
+    "function", [np.power, np.remainder, np.floor_divide, np.arctan2, np.maximum, np.minimum, np.not_equal]
+)
 def test_functions_of_two_numbers(function):
     values = np.concatenate([EDGES, np.random.default_rng(0).standard_normal(60) * 3], dtype=np.float32)
     got = generated(function, values[:, None], values)

@@ -28,6 +28,8 @@ from .workers import MOST_THREADS
 def build(
     computation: Computation, arrays: Sequence[Array], plain: Callable[..., Any], reuse: bool = False, fixed: int = 0
 ) -> Runnable:
+    if any(stride % x.itemsize for x in arrays for stride in x.strides):  # a field of packed records, say
+        return Runnable(plain)
     plan, several = Plan(min(threads.count, MOST_THREADS)), computation.gives_tuple
     try:
         inputs = [Buffer.like(x) for x in arrays]

@@ -16,7 +16,7 @@ KERNEL_ORDER = (2, 3, 1, 0)  # of a weight (out, in, rows, columns)
 
 
 class Unsupported(Exception):
-    """No tuned kernel takes these arguments, so the reference kernel does."""
+    """A program cannot be built, because a routine did not compile or a limit of the driver is passed."""
 
 
 @dataclass(eq=False, slots=True)
@@ -43,8 +43,6 @@ class Buffer:
 
     @staticmethod
     def like(array: Array) -> Buffer:
-        if not array.flags.aligned:
-            raise Unsupported
         strides = tuple(stride // array.itemsize for stride in array.strides)
         return Buffer(Memory(array.nbytes), 0, array.shape, strides, array.dtype)
 

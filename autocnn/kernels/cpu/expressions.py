@@ -2,15 +2,12 @@
 
 from collections.abc import Container, Iterable
 
-import numpy as np
-
-from ..reference.elementwise import erf
 from ..symbolic import Call, Symbol, constant, reduction
 from ..types import Shape
 from .nests import packed
+from .routines.functions import SLOW
 from .routines.nest import Body, Step, Target
 
-_SLOW = {np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos, np.power, np.remainder, np.floor_divide, erf}
 _CHEAP_STEPS, _CHEAP_SOURCES = 12, 5
 
 
@@ -49,12 +46,12 @@ class Expression:
 
     def is_cheap(self) -> bool:
         is_short = len(self.steps) <= _CHEAP_STEPS and len(self.sources) <= _CHEAP_SOURCES
-        return is_short and not any(step.function in _SLOW for step in self.steps)
+        return is_short and not any(step.function in SLOW for step in self.steps)
 
     def cycles(self, shape: Shape) -> float:
         """An estimate for each entry."""
         moving = 0.06 * (len(self.wanted) + len(self.streams(shape)))
-        return moving + sum(0.4 if step.function in _SLOW else 0.02 for step in self.steps)
+        return moving + sum(0.4 if step.function in SLOW else 0.02 for step in self.steps)
 
     def constants(self) -> bytes:
         return packed([self._makers[x].settings[0] for x in self.numbers])

@@ -118,14 +118,7 @@ class Fuser:
     def _loops(self, group: _Group, calls: list[Call]) -> list[Loop]:
         """The loop of these calls, or none if nothing must be stored."""
         shape, inside, results = group.shape, set(calls), [call.results[0] for call in calls]
-        loaded = set(Expression(results, self._makers, self._buffers).sources)
-        # A stored value is not worth reading if it follows cheaply from an array that the loop reads anyway.
-        in_memory = set(loaded)
-        for x in loaded if len(calls) > 1 else ():
-            recipe = self._recipes.get(x) if x.shape == shape else None
-            if recipe and all(source in loaded for source in recipe if source.shape == shape):
-                in_memory.remove(x)
-                in_memory.update(source for source in recipe if source not in loaded)
+        in_memory = self._worth_reading(shape, calls)
         stored: list[Symbol] = []
         for x in results:
             if self._must_store(x, inside, in_memory.union(stored), group.reduced is not None):
@@ -141,14 +134,25 @@ class Fuser:
             self._remember_recipe(x, in_memory)
         models = [call.operands[0] for call in expression.steps if call.function is laid_out_like]
         leaders = [x for x in models if x in in_memory][:1] or expression.streams(shape)
-        reduces = any(self._makers[x].function is reduction for x in stored)
-        space = Space(
-            common_order(len(shape), [self._buffers[x] for x in leaders]), group.reduced or () if reduces else ()
-        )
+        reductions = [self._makers[x] for x in stored if self._makers[x].function is reduction]
+        order = common_order(len(shape), [self._buffers[x] for x in leaders])
+        space = Space(order, reductions[0].settings[1] if reductions else ())
         sources, work = [self._buffers[x] for x in expression.sources], expression.cycles(shape) * prod(shape)
         loop = new_loop(self._plan, expression.body(), expression.constants(), space, shape, sources, work)
         self._buffers.update(zip(stored, loop.targets))
         return [loop]
+
+    def _worth_reading(self, shape: Shape, calls: list[Call]) -> set[Symbol]:
+        """A stored value is not worth reading if it follows cheaply from an array that the loop reads anyway."""
+        needed = set(Expression([call.results[0] for call in calls], self._makers, self._buffers).sources)
+        if len(calls) == 1:  # it cannot be split in two, should it come to have too many sources
+            return needed
+        worth = set(needed)
+        for x in needed & self._recipes.keys():
+            if x.shape == shape and all(source in needed for source in self._recipes[x] if source.shape == shape):
+                worth.remove(x)
+                worth.update(source for source in self._recipes[x] if source not in needed)
+        return worth
 
     def _must_store(self, x: Symbol, inside: set[Call], in_memory: set[Symbol], reduces: bool) -> bool:
         """A value that only later loops of the same shape need is computed again there, if that is cheap."""

@@ -64,8 +64,8 @@ def overwrite(key: Slicing, x: Array, values: Array) -> Array:
 
 
 def taken_axis(key: tuple[Any, ...], ndim: int, indices: Sequence[Array]) -> int | None:
-    """The axis, if the key only picks a list of positions along one axis."""
-    if len(indices) != 1 or indices[0].ndim != 1 or indices[0].dtype != np.int64:
+    """The axis, if the key only picks positions along one axis."""
+    if len(indices) != 1 or indices[0].ndim == 0 or indices[0].dtype != np.int64:
         return None
     if len(key) - (... in key) > ndim or any(part not in (ARRAY, ..., slice(None)) for part in key):
         return None

@@ -1,11 +1,12 @@
 """exp, log and their relatives on vectors of float32. Each is right to a few units in the last place."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ...kernel import Function
 from ...reference.elementwise import erf
 from .lanes import Vector, emits, multiply_add, where, where_rarely
 
@@ -15,6 +16,12 @@ _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's lo
 _ERF_ABOVE = 1.12837915, 0.190406675, 0.0527487568, 0.00376562742, 0.000284883222, 2.05008919e-06
 _ERF_BELOW = 1.0, 0.502076263, 0.114109203, 0.0149692376, 0.00116253852, 3.80917606e-05
 _ERF_END = 3.92
+SLOW: set[Callable[..., Any]] = set()  # the functions in this file; each takes some twenty instructions
+
+
+def _slow(function: Callable[..., Any]) -> Callable[[Function], Function]:
+    SLOW.add(function)
+    return emits(function, "f")
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -53,20 +60,20 @@ def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     return rounded.view(np.int32) - x.like(_ROUNDER).view(np.int32), _small_expm1(rest)
 
 
-@emits(np.exp, "f")
+@_slow(np.exp)
 def _exp(x: Vector) -> Vector:
     n, p = _exp_parts(_clipped(x, -104, 89))
     return _times_power_of_two(p + 1, n)
 
 
-@emits(np.expm1, "f")
+@_slow(np.expm1)
 def _expm1(x: Vector) -> Vector:
     n, p = _exp_parts(_clipped(x, -20, 89))
     half = _power_of_two(n - 1)
     return 2 * multiply_add(half, p, half - 0.5)
 
 
-@emits(np.tanh, "f")
+@_slow(np.tanh)
 def _tanh(x: Vector) -> Vector:
     n, p = _exp_parts(_clipped(x + x, -20, 20))
     scale = _power_of_two(n)
@@ -86,13 +93,13 @@ def _log_parts(x: Vector) -> tuple[Vector, Vector]:
     return where(is_tiny, exponent - 23, exponent).astype(np.float32), r
 
 
-@emits(np.log, "f")
+@_slow(np.log)
 def _log(x: Vector) -> Vector:
     k, r = _log_parts(x)
     return multiply_add(k, _LN2, r)
 
 
-@emits(np.log1p, "f")
+@_slow(np.log1p)
 def _log1p(x: Vector) -> Vector:
     u = 1 + x
     lost = (x - (u - 1)) / u  # what rounding took from the sum
@@ -112,7 +119,7 @@ def _any_power(a: Vector, b: Vector) -> Vector:
     return where(is_odd, np.copysign(size, a), where(~is_whole & (a < 0) & (a > -np.inf), np.nan, size))
 
 
-@emits(np.power, "f")
+@_slow(np.power)
 def _power(a: Vector, b: Vector) -> Vector:
     """The usual exponents take a multiplication or two, which is quicker and more exact."""
     result, is_usual = a, b == 1
@@ -133,18 +140,31 @@ def _sine(x: Vector, shift: float, name: str) -> Vector:
     return where_rarely(abs(x) > 1e5, lambda: x.intrinsic(name), _clipped(signed, -1, 1))
 
 
-emits(np.sin, "f")(lambda x: _sine(x, 0, "sin"))
-emits(np.cos, "f")(lambda x: _sine(x, 0.5, "cos"))
+_slow(np.sin)(lambda x: _sine(x, 0, "sin"))
+_slow(np.cos)(lambda x: _sine(x, 0.5, "cos"))
 
 
-@emits(erf, "f")
+@_slow(np.arctan2)
+def _arctan2(y: Vector, x: Vector) -> Vector:
+    """Symmetries bring the angle within 22.5 degrees of 0, where a short series serves."""
+    low, high = np.minimum(abs(y), abs(x)), np.maximum(abs(y), abs(x))
+    ratio = where(high == 0, 0, where(low == high, 1, low / high))
+    is_steep = ratio > math.tan(math.pi / 8)
+    t = where(is_steep, (ratio - 1) / (ratio + 1), ratio)
+    angle = t * _polynomial(t * t, [(-1) ** k / (2 * k + 1) for k in range(9)])
+    angle = where(is_steep, angle + math.pi / 4, angle)
+    angle = where(abs(y) > abs(x), math.pi / 2 - angle, angle)
+    return np.copysign(where(x.view(np.int32) < 0, math.pi - angle, angle), y)
+
+
+@_slow(erf)
 def _erf(x: Vector) -> Vector:
     square = x * x
     ratio = x * _polynomial(square, _ERF_ABOVE) / _polynomial(square, _ERF_BELOW)
     return where(abs(x) > _ERF_END, np.copysign(x.like(1), x), _clipped(ratio, -1, 1))
 
 
-@emits(np.remainder, "f")
+@_slow(np.remainder)
 def _remainder(a: Vector, b: Vector) -> Vector:
     wide_a, wide_b = a.astype(np.float64), b.astype(np.float64)
     left = (wide_a - np.trunc(wide_a / wide_b) * wide_b).astype(np.float32)  # exact, unless the quotient is huge
@@ -152,7 +172,7 @@ def _remainder(a: Vector, b: Vector) -> Vector:
     return where((left != 0) & ((left < 0) != (b < 0)), left + b, left)  # the result has the sign of b
 
 
-@emits(np.floor_divide, "f")
+@_slow(np.floor_divide)
 def _floor_divide(a: Vector, b: Vector) -> Vector:
     """floor(a / b) would make 1 // 0.1 ten, where NumPy has nine."""
     quotient = np.rint((a - _remainder(a, b)) / b)
