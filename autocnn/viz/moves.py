@@ -8,11 +8,12 @@ from ..autograd import enable_grad, grad, no_grad, wrap
 from ..kernels.types import Array, Shape
 from ..ops.indexing import Index, IndexAdd
 from ..ops.reduce import Sum
-from ..ops.shape import Broadcast, Concatenate, Pad, Reshape, Transpose
+from ..ops.shape import Broadcast, Concatenate, Pad, Rearrange, RearrangeBack, Reshape, Transpose
 from .record import Step
 
-GATHERS = Reshape, Transpose, Broadcast, Index, Concatenate, Pad  # Each output entry is a copy of one input entry.
-SCATTERS = IndexAdd, Sum  # Each input entry is added to one output entry.
+# In a gather, each output entry is a copy of one input entry. In a scatter, each input entry is added to one output.
+GATHERS = Reshape, Transpose, Broadcast, Index, Concatenate, Pad, Rearrange
+SCATTERS = IndexAdd, Sum, RearrangeBack
 
 
 def moved_inputs(step: Step) -> list[int]:

@@ -210,7 +210,7 @@ class Branches(nn.Module):
         self.gate = nn.Linear(4, 4)
 
     def forward(self, x):
-        x = F.pad(self.down(x), (1, 0, 0, 1))
+        x = F.pad(F.pad(self.down(x), (1, 0, 0, 0)), (0, 0, 0, 1), "reflect")
         x = ac.concatenate([F.max_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 2, 1)], 1)
         x = self.up(x)[:, [3, 1, 1, 0]].transpose(0, 1, 3, 2)
         return x * ac.sigmoid(self.gate(x.sum(axis=(2, 3))))[:, :, None, None]
