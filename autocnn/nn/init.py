@@ -1,6 +1,7 @@
 """Initialisers. Each fills a tensor in place and returns it."""
 
 from math import prod, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def eye_(tensor: Tensor) -> Tensor:
     """The weight with which a dense layer copies its input."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_ needs a matrix, not shape {tensor.shape}; for a convolution, use dirac_")
-    return fill(tensor, np.eye(*tensor.shape))
+    return fill(tensor, np.eye(tensor.shape[0], tensor.shape[1]))
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
@@ -65,7 +66,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
         raise ValueError(f"dirac_ needs the weight of a convolution with groups={groups}, not shape {tensor.shape}")
     outputs, inputs, *size = tensor.shape
     values = np.zeros(tensor.shape)
-    values[(..., *[length // 2 for length in size])] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
+    centre: Any = tuple(length // 2 for length in size)
+    values[:, :, *centre] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
     return fill(tensor, values)
 
 

@@ -135,9 +135,9 @@ class _InstanceNorm(_Running):
             return unshared(_InstanceNorm.forward(self, x[None])[0])
         if x.ndim != self._axes + 2:
             raise ValueError(f"{type(self).__name__} needs an input of {self._axes + 2} axes, not shape {x.shape}")
-        running = (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
+        mean, var = (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
         by_input = self.training or not self.track_running_stats
-        return F.instance_norm(x, *running, self.weight, self.bias, by_input, self.momentum or 0.0, self.eps)
+        return F.instance_norm(x, mean, var, self.weight, self.bias, by_input, self.momentum or 0.0, self.eps)
 
 
 class InstanceNorm1d(_InstanceNorm):

@@ -64,7 +64,7 @@ class Function:
         settings = tuple(None if isinstance(x, Tensor) else x for x in arguments)
         inputs = [arguments[place] for place in places]
         packed, box = FunctionCall(cls, settings, places, ctx.needs_input_grad)(*inputs)
-        call: _Call = box._read()[()]
+        call: _Call = box.item()
         outputs = call.unpack(packed)
         for t, own in zip(inputs, call.inputs):
             if any(own is changed for changed in call.changed):
@@ -162,7 +162,7 @@ class FunctionCall(Op):
         *inputs, packed, box = saved
         if not hasattr(self.function, "backward"):
             raise NotImplementedError(f"{self.name} needs a static method backward(ctx, ...) to have a gradient")
-        call: _Call = box._read()[()]
+        call: _Call = box.item()
         dys = call.unpack(dy.copy())  # a copy, which `backward` may change in place
         for place, y in enumerate(call.outputs):
             if place not in call.packed:

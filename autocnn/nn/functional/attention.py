@@ -40,7 +40,7 @@ def embedding(
     except IndexError:
         raise IndexError(f"embedding: an index is outside 0 to {count - 1}; raise num_embeddings") from None
     if padding_idx is not None:
-        rows = where((indices == padding_idx % count)[..., None], rows.detach(), rows)
+        rows = where(indices.eq(padding_idx % count)[..., None], rows.detach(), rows)
     return rows
 
 
@@ -56,7 +56,7 @@ def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, scale: fl
     scores = (query * (max(query.shape[-1], 1) ** -0.5 if scale is None else scale)) @ key.swapaxes(-1, -2)
     if bias is None:
         return softmax(scores, -1)
-    barred = (bias == -inf).all(axis=-1, keepdims=True)
+    barred = bias.eq(-inf).all(axis=-1, keepdims=True)
     return where(barred, 0, softmax(scores + where(barred, 0, bias), -1))
 
 

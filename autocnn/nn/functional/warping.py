@@ -59,11 +59,12 @@ def grid_sample(
     ]
     terms = []
     for corner in product(*along):
-        row, inside = 0, True
+        row: Any = 0
+        inside: Any = True
         for (cell, _), length in zip(corner, extent):
             within = (cell >= 0) & (cell < length)
             row, inside = row * length + where(within, cell, 0).astype(np.int64), within & inside
-        weight = prod(weight for _, weight in corner)
+        weight: Any = prod(weight for _, weight in corner)
         terms.append(rows[samples, where(inside, row + 1, 0)] * weight[..., None])
     return unshared(sum(terms[1:], terms[0]).moveaxis(-1, 1))
 
@@ -97,5 +98,5 @@ def _bring_inside(place: Tensor, length: int, padding_mode: str, align_corners: 
         return place
     first, span = (0, length - 1) if align_corners else (-0.5, length)  # The mirrors stand at both ends of the span.
     if padding_mode == "reflection" and span:
-        place = first + span - absolute((place - first) % (2 * span) - span)
+        place = first + span - absolute((place - first).remainder(2 * span) - span)
     return where(place <= 0, 0, where(place >= length - 1, length - 1, place))
