@@ -10,10 +10,11 @@ from math import isfinite
 import numpy as np
 
 from ..kernels.types import Array
-from .differences import MARGIN, Mismatch, Slopes, length
+from .differences import Mismatch, Slopes, length
 from .subject import Alone, replaced
 
-_TOLERANCE = 0.1
+_TOLERANCE, _MARGIN = 0.1, 3
+_SIMPSON = np.array([1, 4, 2, 4, 1]) / 12  # the weights that integrate over five evenly spaced points
 
 
 def mismatch_along_paths(alone: Alone, arrays: list[Array], slopes: Slopes) -> Mismatch | None:
@@ -36,17 +37,21 @@ def _follow(alone: Alone, arrays: list[Array], slopes: Slopes, chosen: Array, si
     unit = np.finfo(float).eps * slopes.coarseness
     # Rounding changes the inputs, and also terms inside the op, which may stand beside a 1 as in log(1 + x).
     hidden = length(slopes.claimed * x) + length(dy) * max(1, x.size / dy.size) ** 0.5
-    start, end, claimed, integration_error = 0.0, 0.01 * slopes.scale, 0.0, 0.0
+    start, end = 0.0, max(10 * unit, 1e-6) * slopes.scale
+    claimed = integration_error = jumps = 0.0
     found = []
     while end < 16 * max(slopes.scale, 1):
-        a, b, c, d, e = map(claimed_slope, np.linspace(start, end, 5))
-        claimed += (a + 4 * b + 2 * c + 4 * d + e) * (end - start) / 12  # Simpson's rule
-        integration_error += abs(a - 4 * b + 6 * c - 4 * d + e) * (end - start) / 12
-        y = slopes.f(np.asarray(x + end * v))
-        measured = float(np.sum(dy * (y - slopes.y)))
+        distances = np.linspace(start, end, 5)
+        claims = [claimed_slope(distance) for distance in distances]
+        ys = [slopes.f(np.asarray(x + distance * v)) for distance in distances]
+        claimed += float(_SIMPSON @ claims) * (end - start)
+        measured = float(np.sum(dy * (ys[-1] - slopes.y)))
         if not isfinite(measured + claimed):
             break
-        doubt = MARGIN * (unit * (length(dy * y) + hidden) + integration_error)
+        # The fourth difference is near zero for a smooth curve, and at least as large as any one jump in it.
+        integration_error += abs(np.diff(claims, 4).item()) * (end - start) / 12
+        jumps += float(np.abs(dy * np.diff(ys, 4, axis=0)).sum())
+        doubt = _MARGIN * (unit * (length(dy * ys[-1]) + hidden) + integration_error) + 2 * jumps
         if abs(claimed - measured) <= _TOLERANCE * abs(measured):
             if doubt < abs(measured) or found:
                 return None

@@ -40,6 +40,12 @@ def test_rounding_does_not_hide_a_gross_error(name, dtype, shape):
     assert failure.op == name and failure.analytic == pytest.approx(2 * failure.numeric, rel=0.1)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_jumps_along_a_path_are_not_taken_for_a_slope(dtype):
+    op = ac.custom_op(lambda x: x.astype(dtype) * np.floor(x).astype(dtype), lambda g, x: g * np.floor(x))
+    assert ac.gradcheck(op, normal(2, 6)).ok and ac.gradcheck(op, 10 * normal(100, 6)).ok
+
+
 def test_a_rough_check_says_so():
     assert "only roughly" in str(ac.gradcheck(rounding("mean square", np.float16), normal(40, 50)))
     assert "the sum of" in str(failure_of(rounding("mean square", np.float32, factor=2), normal(64, 100)))
