@@ -117,7 +117,7 @@ class Node:
         for t in inputs:
             node = t._node
             if t._view and (node or (t._view.parent and not t._requires_grad)):
-                t = t._twin()  # a view that only the graph holds must not count as alive
+                t = t._twin()  # if the graph held the view itself, it would block changes in place
             sources.append(t if node is None else node)
             leaf_values.append(t._array if node is None else None)
             needs.append(t._requires_grad)
@@ -159,7 +159,7 @@ class Node:
                 f"backward has already passed through this {self.op.name} and freed what it saved; "
                 "pass retain_graph=True the first time to go through it again"
             )
-        if self.op.is_view:  # a view of a leaf, such as w.T, stands for that leaf in whichever op saves the view
+        if self.op.is_view:  # a later op may have saved w.T and not w, so a change of w is noticed here
             self._refuse_changed_leaves()
         inputs = self.inputs if state.grad_enabled else self.tensors  # a second derivative also needs their nodes
         for t, array in zip(self.tensors, self.arrays):

@@ -70,7 +70,7 @@ class Backlog:
         self.nodes: dict[Point, ref[Node]] = {}
         self.skipped: list[ref[Node]] = []  # nodes that each stand for all the ops of a module
         self.has_values = False  # a new path is being recorded, so each op runs at once to show its shapes
-        self.surprises = 0  # counts the moments at which values could steer Python; no shortcut may span one
+        self.surprises = 0  # how often Python has seen values; a shortcut may skip no such moment
         self.novelty = ""  # where and how this walk left the known paths
 
     def describe(self, tensors: Sequence[Tensor]) -> Key:
@@ -113,6 +113,8 @@ class Backlog:
             node: Any = self.skipped.pop()()
             if node and node.extras is not None:
                 node.op.unfold(node, self)
+            elif node:  # it is freed, so only its name can still be seen
+                node.op = node.op.links[-1].point.op
 
     def holders(self) -> tuple[list[Tensor], list[Node], list[Pending]]:
         """The live tensors and nodes that wait for results, and what they wait for."""

@@ -6,6 +6,7 @@ from types import MethodType
 from typing import Any
 
 from ..autograd import Tensor, state
+from ..nn import Module
 from ..tracing.source import quoted, user_line
 from .arguments import call_with_tensors
 from .follower import Follower
@@ -33,7 +34,7 @@ class Compiled:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with no paths, since programs cannot be copied."""
-        return Compiled, (self._step, self._exact_start)
+        return type(self), (self._step, self._exact_start)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if state.observers:
@@ -66,6 +67,22 @@ class Compiled:
         self.why_not_replayed = f"The step ran at the ordinary speed, because {reason}"
 
 
+class CompiledModule(Compiled):
+    """It stands for the module. A new setting or layer must reach that module, whose `forward` reads it."""
+
+    def __init__(self, step: Module, exact_start: bool) -> None:
+        vars(self).update(vars(Compiled(step, exact_start)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            vars(self)[name] = value
+        else:
+            setattr(self._step, name, value)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._step[key]  # type: ignore[index]
+
+
 def compile(step: Callable[..., Any], *, exact_start: bool = False) -> Any:
     """The same function, with its arithmetic replayed as one program. Its Python still runs on every call.
 
@@ -75,4 +92,4 @@ def compile(step: Callable[..., Any], *, exact_start: bool = False) -> Any:
     """
     if not callable(step):
         raise TypeError(f"compile takes a function or a module, not {type(step).__name__}")
-    return Compiled(step, exact_start)
+    return CompiledModule(step, exact_start) if isinstance(step, Module) else Compiled(step, exact_start)

@@ -18,18 +18,18 @@ from .backlog import Backlog, Pending
 from .paths import MOST_PROGRAMS, Ending, Key, Paths, Point
 from .replay import Replay, own_arrays
 from .rewrite import simplified
+from .varying import Varying, as_input, outline_of
 
 PLAIN_VISITS = 2  # a program takes time to make, so a path must first show that it repeats
-MOST_WAITING_OPS = 10_000
 _SMALL = 1024  # entries
 _TENSORS = {Tensor, Parameter}
-# These run at once where they only prepare a batch. A random crop or shift then leaves the path as it is.
+# These ops run at once on plain data. So a random crop or shift of the batch does not start a new path.
 _MOVES = {Index, Put, Concatenate}
 _array, _number = attrgetter("_array"), attrgetter("number")
 
 
 class Follower(Observer):
-    """It acts only while it is the sole observer, since other tools must see every value."""
+    """Lets the ops of one call wait. While another tool observes too, ops run at once, so that it sees their values."""
 
     def __init__(self, paths: Paths, exact_start: bool) -> None:
         self.paths, self.exact_start = paths, exact_start
@@ -50,7 +50,7 @@ class Follower(Observer):
         if type(op) in _MOVES and not any(t._requires_grad or type(t._array) is Pending for t in inputs):
             self.backlog.surprises += 1
             return None
-        if self.backlog.point.op_count >= MOST_WAITING_OPS:
+        if self.backlog.point.is_full:
             self.run_waiting_ops()
         backlog = self.backlog
         key = backlog.describe(inputs)
@@ -61,7 +61,25 @@ class Follower(Observer):
                     if point.gives_tuple:
                         return tuple([Pending(backlog, number, shape, dtype) for number, shape, dtype in point.results])
                     return Pending(backlog, *point.results[0])
+        if (varying := self._as_varying(op, inputs, key)) is not None:
+            backlog.drop_inputs_after(len(backlog.inputs) - sum(type(entry) is tuple for entry in key))
+            if self.log:  # a module's shortcut needs the real ops on the path
+                backlog.surprises += 1
+            return self.forward(varying, (*inputs, as_input(op)))
         return self._record(op, inputs, key)
+
+    def _as_varying(self, op: Op, inputs: Sequence[Tensor], key: Key) -> Varying | None:
+        """What to put on the path for this op, if ops of its name have been seen to change their settings."""
+        if self.exact_start or type(op) is Varying:  # with an exact start, earlier calls must not decide the program
+            return None
+        outline, names = outline_of(op, inputs), self.paths.varying
+        if outline is None:
+            return None
+        earlier = [point.op for point in self.backlog.point.branches if point.key == key and type(point.op) is type(op)]
+        if any(outline_of(other, inputs) == outline for other in earlier):
+            names.add(op.name)
+        is_its_gradient = state.reversing is not None and state.reversing.op.name in names
+        return Varying(outline) if op.name in names or is_its_gradient else None
 
     def _must_run_now(self, op: Op, inputs: Sequence[Tensor]) -> bool:
         """Random numbers must be drawn in their turn, and an error must be raised at its line."""
@@ -78,7 +96,8 @@ class Follower(Observer):
         backlog = self.backlog
         if not backlog.has_values:
             change = "other ops, shapes or settings than before" if backlog.point.branches else "new ops"
-            backlog.novelty = f"it runs {change} from {op.name} on, at {quoted(user_line())}"
+            name = inputs[-1]._array[()].name if type(op) is Varying else op.name
+            backlog.novelty = f"it runs {change} from {name} on, at {quoted(user_line())}"
             backlog.compute_plainly(backlog.holders()[2])
             backlog.has_values = True
         arrays: list[Any] = [t._array for t in inputs]
@@ -89,6 +108,8 @@ class Follower(Observer):
         point = backlog.point.extended(op, key, operands, tuple(values) if type(result) is tuple else values[0])
         backlog.point = point
         point.weights = [number for number, t in zip(operands, inputs) if number < 0 and isinstance(t, Parameter)]
+        new_data = [t for t, entry in zip(inputs, key) if type(entry) is tuple and not isinstance(t, Parameter)]
+        point.count_data([t._array.size * t.dtype.itemsize for t in new_data])
         outputs = tuple(Pending(backlog, *result) for result in point.results)
         for pending, array in zip(outputs, values):
             pending.array = array

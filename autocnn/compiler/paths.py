@@ -14,7 +14,9 @@ from ..tracing import Instruction, Trace
 from .replay import Replay
 
 MOST_PROGRAMS = 32
-MOST_MISSES = 256  # after this many runs without a program, the tree is probably out of date
+MOST_WAITING_OPS = 10_000
+MOST_WAITING_BYTES = 64 * 2**20  # of the data that waiting ops keep alive, not counting the largest array
+MOST_MISSES = 256  # after this many runs without a program, the tree is thrown away and built again
 
 Key = list[Any]  # for each input of an op: its number or, at its first appearance, its shape and dtype
 
@@ -41,6 +43,9 @@ class Point:
     op_count: int = 0  # from the root to here
     result_count: int = 0
     weights: Sequence[int] = ()  # those of the operands that were parameters
+    data_bytes: int = 0  # of the arrays from outside up to here, other than parameters
+    largest_bytes: int = 0  # of the largest of those
+    is_full: bool = False  # the waiting ops must run before another joins them
     branches: list[Point] = field(default_factory=list)
     endings: dict[frozenset[int], Ending] = field(default_factory=dict)  # by the results that were wanted
     module_shortcuts: dict[Any, Any] = field(default_factory=dict)
@@ -52,8 +57,15 @@ class Point:
         results = [(number, x.shape, x.dtype) for number, x in enumerate(arrays, self.result_count)]
         counts = self.op_count + 1, self.result_count + len(arrays)
         point = Point(self, op, key, operands, results, type(result) is tuple, *counts)
+        point.data_bytes, point.largest_bytes = self.data_bytes, self.largest_bytes
         self.branches.append(point)
         return point
+
+    def count_data(self, sizes: list[int]) -> None:
+        """Add the arrays that this op is the first to read. A step that loops over batches must not keep them all."""
+        self.data_bytes += sum(sizes)
+        self.largest_bytes = max([self.largest_bytes, *sizes])
+        self.is_full = self.op_count >= MOST_WAITING_OPS or self.data_bytes - self.largest_bytes > MOST_WAITING_BYTES
 
     def path(self) -> list[Point]:
         """The points from the first op up to here."""
@@ -82,6 +94,7 @@ class Paths:
 
     def __init__(self) -> None:
         self.root, self.programs, self._misses = Point(), 0, 0
+        self.varying: set[str] = set()  # the names of the ops whose settings change from call to call
 
     def note_miss(self) -> None:
         self._misses += 1

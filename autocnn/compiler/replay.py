@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from math import prod
 from operator import itemgetter
 from typing import Any
 
@@ -12,6 +13,9 @@ from ..kernels import host
 from ..kernels.types import Array
 from ..tracing import Instruction, Trace
 from .native import is_native, segment
+from .varying import Varying
+
+MOST_PASSED_BYTES = 32 * 2**20
 
 
 def own_arrays(result: Any) -> list[Array]:
@@ -40,18 +44,31 @@ def evaluate(trace: Trace, inputs: Sequence[Array]) -> list[Array]:
 
 
 def _phases(trace: Trace) -> list[list[Instruction]]:
-    """Python ops in the even phases and native ones in the odd phases, each as early as its inputs allow."""
+    """Python ops in the even phases and native ones in the odd phases, each as early as its inputs allow.
+
+    The turns of a loop then share their phases, and what they pass between phases is all alive at once.
+    So once that is too much, the later ops stay out of the earlier phases.
+    """
     has_float32 = any(dtype == np.float32 for _, dtype in trace.kinds)  # without it, nothing need be compiled
     phases: list[list[Instruction]] = []
     ready: dict[int, int] = {}
+    earliest = 0
+    passed: dict[int, int] = {}  # the bytes of each value that goes from one phase to a later one
     for instruction in trace.instructions:
-        phase = max((ready.get(value, 0) for value in instruction.inputs), default=0)
-        if (phase % 2 == 1) != (has_float32 and is_native(trace, instruction)):
+        phase = max([earliest, *(ready.get(value, 0) for value in instruction.inputs)])
+        in_program = has_float32 and type(instruction.op) is not Varying and is_native(trace, instruction)
+        if (phase % 2 == 1) != in_program:
             phase += 1
         ready.update(dict.fromkeys(instruction.outputs, phase))
         while len(phases) <= phase:
             phases.append([])
         phases[phase].append(instruction)
+        for value in instruction.inputs:
+            if earliest <= ready.get(value, phase) < phase:
+                shape, dtype = trace.kinds[value]
+                passed[value] = prod(shape) * dtype.itemsize
+        if sum(passed.values()) > MOST_PASSED_BYTES:
+            earliest, passed = len(phases) - 1, {}
     return phases
 
 

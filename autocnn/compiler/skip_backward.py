@@ -34,7 +34,7 @@ def gradients(backlog: Backlog, pending: dict[Any, Tensor]) -> dict[Any, Tensor]
             nodes.append(node)
             sources += node.sources
             leaf_values += node.leaf_values
-    # Equal wirings have the same node or leaf in the same places. A node from elsewhere looks like a leaf here.
+    # The wiring says which node or leaf feeds which input. A node that was made off this path counts as a leaf here.
     places = dict(zip(sources, range(len(sources))))
     places.update(zip(nodes, points))  # type: ignore[arg-type]
     input_count, start = len(backlog.inputs), backlog.point

@@ -20,10 +20,11 @@ from ..nn.mode import has_private_modes
 from .backlog import Backlog, Pending
 from .paths import Key, Point
 
-BUILT_IN = {kind for kind in vars(nn).values() if isinstance(kind, type) and issubclass(kind, nn.Module)}
+BUILT_IN = nn._FORWARDS
 MOST_SHORTCUTS = 8  # of one kind, from one point
 _IMMUTABLE = int, float, str, type(None), np.dtype, np.number, np.bool, frozenset
 _array, _requires_grad, _training = attrgetter("_array"), attrgetter("_requires_grad"), attrgetter("training")
+_forward = attrgetter("__class__.forward")
 
 
 class Snapshot:
@@ -34,6 +35,8 @@ class Snapshot:
         self.tensors: dict[Tensor, None] = {}
         self._containers: list[Collection[Any]] = []  # those that can change
         self.is_complete = self._add(module)  # False if it holds a hook, a user's module or another unknown thing
+        self._containers.append([object()])  # marks the end, so that `holds` also notices another length
+        self._forwards = list(map(_forward, self.modules))
         self._contents = list(chain.from_iterable(self._containers))
         self._modes = list(map(_training, self.modules))
         self._modes_were_private = has_private_modes()
@@ -42,7 +45,7 @@ class Snapshot:
         if isinstance(value, Tensor):
             self.tensors[value] = None
             return value._node is None
-        if type(value) in BUILT_IN:
+        if type(value) in BUILT_IN and _forward(value) is BUILT_IN[type(value)]:
             self.modules.append(value)
             attributes = vars(value)
             self._containers.append(attributes.values())
@@ -56,8 +59,10 @@ class Snapshot:
         return all(map(self._add, items))
 
     def holds(self) -> bool:
-        contents = chain.from_iterable(self._containers)
-        if sum(map(len, self._containers)) != len(self._contents) or not all(map(is_, contents, self._contents)):
+        """Whether all of it is still the same."""
+        if not all(map(is_, chain.from_iterable(self._containers), self._contents)):
+            return False
+        if list(map(_forward, self.modules)) != self._forwards:
             return False
         if self._modes_were_private or has_private_modes():  # the attributes do not show a thread's own modes
             return self._modes == list(map(_training, self.modules))
@@ -90,6 +95,7 @@ class Log:
 
     @property
     def is_spoilt(self) -> bool:
+        """Whether the module may do something else next time, although its attributes stay the same."""
         return not self.snapshot.is_complete or self.backlog.surprises != self.surprises
 
     def note(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
@@ -113,7 +119,7 @@ class Log:
             shortcuts.clear()
         if self.is_spoilt or not self._is_simple(output):
             shortcuts[self.module] = None
-        elif not self.has_twins:  # tensors that share an array cannot be told apart, but they soon differ
+        elif not self.has_twins:  # two tensors with one array cannot be told apart, so wait for a later call
             earlier = shortcuts.get(self.module) or []
             shortcuts[self.module] = [Shortcut(self, output), *earlier[: MOST_SHORTCUTS - 1]]
 
@@ -189,6 +195,9 @@ class Shortcut(Op):
             backlog.changed.add(ref(t))
             t._array = Pending(backlog, *result)  # type: ignore[assignment]
         return output
+
+    def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Tensor) -> Sequence[Tensor | None]:
+        raise RuntimeError("while a compiled step runs, only its own thread can call backward on its results")
 
     def unfold(self, last: Node, backlog: Backlog) -> None:
         """Make the nodes that the module would have made. The node that stood for them becomes the last one."""

@@ -114,3 +114,5 @@ from .summary import summary
 from .textbook import MapCombination, ScaledTanh, Subsample
 
 __getattr__ = _explain_absence(globals())
+# Each built-in layer with the `forward` that it was written with, so that a patched one can be told from it.
+_FORWARDS = {kind: kind.forward for kind in globals().values() if isinstance(kind, type) and issubclass(kind, Module)}

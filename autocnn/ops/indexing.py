@@ -14,12 +14,12 @@ from ..kernels.types import Array, Kernels, Shape
 from .elementwise import where
 
 
-def _may_miss(key: tuple[Any, ...], x: Array, indices: tuple[Array, ...]) -> bool:
+def _may_miss(key: tuple[Any, ...], shape: Shape, indices: tuple[Array, ...]) -> bool:
     """Whether an index is out of range, or is a mask, which chooses any number of entries."""
     if any(chosen.dtype == bool for chosen in indices):
         return True
     try:
-        reference.index(key, np.broadcast_to(False, x.shape), *map(np.asarray, indices))
+        reference.index(key, np.broadcast_to(False, shape), *map(np.asarray, indices))
     except IndexError:
         return True
     return False
@@ -34,7 +34,7 @@ class Index(Op):
 
     @property
     def may_surprise(self) -> Any:
-        return None if is_basic(self.key) else lambda x, *indices: _may_miss(self.key, x, indices)
+        return None if is_basic(self.key) else lambda x, *indices: _may_miss(self.key, x.shape, indices)
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
         if is_basic(self.key):
@@ -55,6 +55,11 @@ class IndexAdd(Op):
 
     key: tuple[Any, ...]
     shape: Shape
+    is_checked: bool = True  # the indices are known to be in range, as in the gradient of an `Index`
+
+    @property
+    def may_surprise(self) -> Any:
+        return None if self.is_checked else lambda x, *indices: _may_miss(self.key, self.shape, indices)
 
     def forward(self, kernels: Kernels, x: Array, *indices: Array) -> Array:
         if is_basic(self.key):
@@ -93,7 +98,7 @@ class Scatter(Put):
     saves = INPUTS
 
     def may_surprise(self, x: Array, values: Array, *indices: Array) -> bool:
-        return _may_miss(self.key, x, indices)
+        return _may_miss(self.key, x.shape, indices)
 
     def vjp(self, wanted: int, dy: Tensor, *saved: Tensor) -> Tensor:
         indices = saved[2:]
@@ -105,14 +110,20 @@ class Scatter(Put):
         return where(Index(self.key)(last_turns, *indices) == turns, picked, 0)
 
 
+_ARRAYS = Tensor, np.ndarray, list, tuple, range, bool, np.bool  # True is a mask, and as a setting it would equal 1
+_BOUNDS = {int, type(None)}
+
+
 def _split_key(key: Any) -> tuple[tuple[Any, ...], list[Tensor]]:
     """A key's fixed parts, which are settings of an op, and its arrays, which are inputs."""
     parts, indices = [], []
     for part in key if isinstance(key, tuple) else (key,):
-        if isinstance(part, Tensor | np.ndarray | list | tuple | range):
+        if isinstance(part, _ARRAYS):
             indices.append(as_tensor(part, None if hasattr(part, "dtype") or np.size(part) else np.intp))
             part = ARRAY
-        elif type(part) is slice and Tensor in (type(part.start), type(part.stop), type(part.step)):
+        elif isinstance(part, np.integer):
+            part = int(part)
+        elif type(part) is slice and not _BOUNDS.issuperset((type(part.start), type(part.stop), type(part.step))):
             part = slice(*(None if bound is None else index(bound) for bound in (part.start, part.stop, part.step)))
         parts.append(part)
     return tuple(parts), indices
@@ -139,7 +150,7 @@ def put(x: Tensor, key: Any, values: Any) -> Tensor:
 def add_at(x: Tensor, key: Any, values: Any) -> Tensor:
     """What `x` would be after `np.add.at(x, key, values)`: a place that is named twice gets both values."""
     parts, indices = _split_key(key)
-    return x + IndexAdd(parts, x.shape)(as_tensor(values, x.dtype), *indices)
+    return x + IndexAdd(parts, x.shape, is_checked=False)(as_tensor(values, x.dtype), *indices)
 
 
 def key_along(axis: int, ndim: int, part: Any) -> tuple[Any, ...]:

@@ -10,6 +10,15 @@ from ..ops.sharing import is_contiguous
 from . import absent, arithmetic, changes, conversions, picking, reductions, sampling, shapes
 from .arguments import sized
 
+
+def _grad_fn(t: Tensor) -> Any:
+    """The op that made this tensor, or None for a leaf."""
+    if t._node is None:
+        return None
+    t._read()  # in a compiled step, this puts the real nodes in the place of a skipped module
+    return t._node.op
+
+
 _CPU = conversions.device("cpu")
 _DTYPES = {
     "float": np.float32, "double": np.float64, "long": np.int64, "int": np.int32, "byte": np.uint8, "bool": np.bool_,
@@ -66,7 +75,7 @@ _METHODS: dict[str, Any] = {
     "nelement": conversions.numel,
     "element_size": lambda t: t.dtype.itemsize,
     "is_contiguous": is_contiguous,
-    "grad_fn": property(lambda t: t._node and t._node.op),
+    "grad_fn": property(_grad_fn),
     "device": _CPU,
     "is_cuda": False,
     "cpu": lambda t: t,

@@ -42,7 +42,7 @@ def warmed_up(step, *args):
 
 def test_built_in_layers_and_their_backward_pass_run_no_python(monkeypatch):
     step = warmed_up(trainer()[1], X)
-    monkeypatch.setattr(nn.Linear, "forward", None)
+    monkeypatch.setattr(Tanh, "__call__", None)
     monkeypatch.setattr(Tanh, "vjp", None)
     step(X)
     assert step.replays == 3
