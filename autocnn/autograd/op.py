@@ -109,7 +109,8 @@ class Node:
     def __init__(self, op: Op, inputs: Sequence[Tensor], outputs: tuple[Tensor, ...]) -> None:
         array = outputs[0]._array
         self.op, self.shape, self.dtype = op, array.shape, array.dtype
-        self.serial, self.scope = next(_serials), state.scope
+        self.serial: float = next(_serials)
+        self.scope = state.scope
         sources: list[Any] = []  # for each input its node or, if it has none, the tensor itself
         leaf_values: list[Array | None] = []  # what those tensors held at the time
         tensors, arrays = [], []  # the saved inputs, and what they held at the time

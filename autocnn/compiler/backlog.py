@@ -126,7 +126,8 @@ class Backlog:
                 node.forget()  # or else results that only this freed node holds would be computed and stored
             elif node:
                 nodes.append(node)
-        tensors, waiting = [], []
+        tensors = []
+        waiting: list[Any] = []
         for holder in (*self.made, *self.changed):
             t: Any = holder()
             if t is not None and type(t._array) is Pending and t._array.backlog is self:

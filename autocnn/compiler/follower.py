@@ -96,7 +96,7 @@ class Follower(Observer):
         backlog = self.backlog
         if not backlog.has_values:
             change = "other ops, shapes or settings than before" if backlog.point.branches else "new ops"
-            name = inputs[-1]._array[()].name if type(op) is Varying else op.name
+            name = inputs[-1]._array.item().name if type(op) is Varying else op.name
             backlog.novelty = f"it runs {change} from {name} on, at {quoted(user_line())}"
             backlog.compute_plainly(backlog.holders()[2])
             backlog.has_values = True

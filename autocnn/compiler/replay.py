@@ -117,7 +117,7 @@ class Replay:
         self._constants = list(trace.constants.values())
         self._pick_outputs = _picker([slots[value] for value in trace.outputs])
         self._names = names
-        self._finishes = [(name, np.ndarray.copy) for name in copied]
+        self._finishes: list[tuple[int, Any]] = [(name, np.ndarray.copy) for name in copied]
         self._finishes += [
             (name, np.ndarray.view) for name, value in zip(names, trace.outputs) if value in trace.inputs
         ]

@@ -160,7 +160,8 @@ def test_bad_inputs(code, row):
 
 def built_in_ops(base=ac.Op):
     for kind in base.__subclasses__():
-        if kind.__module__.startswith("autocnn.") and hasattr(kind, "forward"):
+        is_the_compilers = kind.__module__ == "autocnn.compiler.varying"  # it only runs another op
+        if kind.__module__.startswith("autocnn.") and hasattr(kind, "forward") and not is_the_compilers:
             yield f"{kind.__module__}.{kind.__name__}"
         yield from built_in_ops(kind)
 
