@@ -12,6 +12,7 @@ from .products import turned_as_read
 from .registry import implements
 from .routines.vectors import LANES
 from .stacking import stacking
+from .tiles import copies_kernels
 
 _INPUTS_LAST = (2, 0, 3, 1)  # the order of a weight in memory that suits an input's gradient
 
@@ -38,6 +39,10 @@ def _swapped(plan: Plan, w: Buffer, groups: int) -> Buffer:
 def _rotated(plan: Plan, w: Buffer, groups: int = 1) -> Buffer:
     """The same, and turned by 180°."""
     return _swapped(plan, w[..., ::-1, ::-1], groups)
+
+
+def _rotated_for_tiles(plan: Plan, w: Buffer) -> Buffer:
+    return w.transpose((1, 0, 2, 3))[..., ::-1, ::-1] if copies_kernels(w) else _rotated(plan, w)
 
 
 @implements(reference.conv2d)
@@ -71,15 +76,17 @@ def conv2d_input_grad(plan: Plan, window: Window, groups: int, dy: Buffer, w: Bu
         return depthwise.slide(plan, window, dy, _swapped(plan, w, groups), None, backward=True)
     cut = stacking(window, samples, outputs, inputs, backward=True) if groups == 1 else None
     if cut or (groups == 1 and winograd.pays(window, samples, outputs, inputs, backward=True)):
-        dy, rotated = channels_last(plan, dy), _rotated(plan, w)
+        dy, w = channels_last(plan, dy), dense(plan, w, KERNEL_ORDER, False)
         if not cut:
-            dx = winograd.input_grad(plan, window, dy, rotated)
+            dx = winograd.input_grad(plan, window, dy, _rotated_for_tiles(plan, w))
         elif window.stride == (1, 1):
-            dx = winograd.correlate(plan, cut.small, cut.stack(plan, dy, False), cut.stack(plan, rotated, True))
+            dx = winograd.correlate(
+                plan, cut.small, cut.stack(plan, dy, False), cut.stack(plan, _rotated(plan, w), True)
+            )
         else:
-            pieces = _rotated(plan, cut.stack(plan, w, True))
+            pieces = _rotated_for_tiles(plan, cut.stack(plan, w, True))
             dx = cut.unstack(plan, winograd.input_grad(plan, cut.small, dy, pieces), False)
-        return locality.mend_rounding(plan, window, dy, rotated, None, dx, backward=True)
+        return locality.mend_rounding(plan, window, dy, w, None, dx, backward=True)
     # Groups and dilated kernels scatter one tap at a time. Where little of it is padding, gathering is quicker.
     keeps_size = min(window.reversed.padding) >= 0 and prod(window.input) <= 1.5 * prod(window.output)
     if (groups > 1 or window.dilation[1] > 1) and window.stride == (1, 1) and keeps_size:

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..geometry import Window
 from .buffers import Buffer
-from .layout import ZERO
 from .plan import Plan, Task, length
 from .routines import locality as routines
 from .routines.vectors import LANES
@@ -38,15 +37,15 @@ def _magnitudes(plan: Plan, x: Buffer) -> Buffer:
 
 @lru_cache(256)
 def _sources(window: Window, axis: int, backward: bool) -> np.ndarray:
-    """The table for one axis that routines/locality.py describes. Going `backward`, the kernel is a rotated one."""
+    """The table for one axis that routines/locality.py describes."""
     size, stride, padding, dilation, extent, count = (field[axis] for field in window)
     taps, margin = dilation * np.arange(size), _TILE_REACH * dilation
     if backward:
         extent, count = count, extent
-        read, between_outputs = np.divmod(np.arange(count)[:, None] + padding - taps[::-1], stride)
+        read, between_outputs = np.divmod(np.arange(count)[:, None] + padding - taps, stride)
     else:
         read, between_outputs, margin = stride * np.arange(count)[:, None] - padding + taps, 0, margin * stride
-    first, end = np.clip([read[:, 0] - margin, read[:, -1] + margin + 1], 0, extent)
+    first, end = np.clip([read.min(axis=1) - margin, read.max(axis=1) + margin + 1], 0, extent)
     read = np.where((read >= 0) & (read < extent) & (between_outputs == 0), read, -1)
     return np.column_stack([first, end, read.max(axis=1), read])
 
@@ -56,21 +55,21 @@ def _redo(
 ) -> None:
     rounds = sizes.memory is not x.memory
     tables = [_sources(window, axis, backward) for axis in (0, 1)]
-    reads_only_padding = any(table[:, routines.WITNESS].min() < 0 for table in tables)
-    shapes = *window.size, w.shape[1], len(w), *y.shape[2:], *x.strides, x.shape[3], sizes.size // len(sizes)
-    constants = [Buffer.holding(values, np.int64) for values in ((*shapes, reads_only_padding), *tables)]
-    bias = Buffer.holding(np.zeros(len(w))) if bias is None else bias
+    has_empty_windows = any(table[:, routines.WITNESS].min() < 0 for table in tables)
+    shapes = *window.size, x.shape[1], *y.shape[1:], *x.strides, x.shape[3], sizes.size // len(sizes)
+    constants = [Buffer.holding(values, np.int64) for values in ((*shapes, has_empty_windows), *tables)]
+    bias = Buffer.holding(np.zeros(y.shape[1])) if bias is None else bias
 
-    @plan.job(y.size // len(w), (), (y,), (y, x, sizes), seldom_reads=(w, bias))
+    @plan.job(y.size // y.shape[1], (), (y,), (y, x, sizes), seldom_reads=(w, bias))
     def _(task: Task, y: Buffer, x: Buffer, sizes: Buffer) -> None:
         rows = task.part(len(y) * y.shape[2])
-        task.call(routines.redo_outputs(rounds), y, x, w, bias, ZERO, sizes, *constants, rows.start, rows.stop)
+        task.call(routines.redo_outputs(rounds, backward), y, x, w, bias, sizes, *constants, rows.start, rows.stop)
 
 
 def mend_rounding(
     plan: Plan, window: Window, x: Buffer, w: Buffer, bias: Buffer | None, y: Buffer, backward: bool = False
 ) -> Buffer:
-    """Mend y, which Winograd's method made of channels-last x. Going `backward`, x is dy, y is dx and w is rotated."""
+    """Mend y, which Winograd's method made of channels-last x. Going `backward`, x is dy and y is dx."""
     _redo(plan, window, backward, x, w, bias, y, _magnitudes(plan, x))
     return y
 

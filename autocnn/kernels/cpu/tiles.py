@@ -76,9 +76,17 @@ class Tiling(NamedTuple):
             emit_copy(replace(task, share=(0, 1)), dw, near)
 
 
+def copies_kernels(w: Buffer) -> bool:
+    """Large kernels go through a copy of each block, since in place their taps would compete for one set of the cache.
+
+    So they may come in any layout.
+    """
+    return w.memory.size > 2 * CACHE
+
+
 def _near(task: Task, w: Buffer) -> Buffer:
-    """Room for a block of large kernels. In place, their taps would all compete for one set of the cache."""
-    if w.memory.size <= 2 * CACHE:
+    """Room for a block of kernels, if they are copied."""
+    if not copies_kernels(w):
         return w
     outputs, inputs, rows, columns = w.shape
     taps = task.scratch("taps", rows, columns, round_up(inputs * outputs, 32) + 16)

@@ -12,12 +12,12 @@ from llvmlite import ir
 from numba import types
 
 from .jit import Floats, Ints, routine
+from .product import shifted, shifted_floats
 from .vectors import (
     I32,
     INTEGERS,
     LANES,
     VECTOR,
-    address_of,
     broadcast,
     call,
     first_lanes,
@@ -40,6 +40,10 @@ HUGE = 1e30  # from here on a transform may overflow
 # For each output position along one axis, a table says which source positions may have disturbed it (FIRST to END),
 # one that it reads (WITNESS), and the one that each tap reads. -1 stands for none.
 FIRST, END, WITNESS, TAPS = range(4)
+# What `shapes` holds: the sizes of the kernel and of y, the strides of x, and some facts about its magnitudes.
+ROWS, COLUMNS, INPUTS, OUTPUTS, OUT_HEIGHT, OUT_WIDTH = range(6)
+SAMPLE_STEP, INPUT_STEP, ROW_STEP, COLUMN_STEP, WIDTH, SIZES_PER_SAMPLE, HAS_EMPTY_WINDOWS = range(6, 13)
+_KEEP, _BIAS_ALONE, _COMPUTE = range(3)
 _AT_ONCE = 4  # pixels, or input channels, whose sums are made together
 
 _four_integers = stack(types.int64, _AT_ONCE)
@@ -115,90 +119,124 @@ def magnitudes(ragged: bool) -> Any:
 
 
 @helper
-def _window_peak(sizes: Floats, at: int, width: int, row_table: Ints, row: int, rows: int,
-                 column_table: Ints, column: int, columns: int) -> float:  # fmt: skip
+def _window_peak(sizes: Floats, at: int, shapes: Ints, row: Ints, column: Ints) -> float:
     peak = 0.0
-    for i in range(row + TAPS, row + TAPS + rows):
-        for j in range(column + TAPS, column + TAPS + columns):
-            if row_table[i] >= 0 and column_table[j] >= 0:
-                peak = max(peak, sizes[at + row_table[i] * width + column_table[j]])
+    for i in range(TAPS, TAPS + shapes[ROWS]):
+        for j in range(TAPS, TAPS + shapes[COLUMNS]):
+            if row[i] >= 0 and column[j] >= 0:
+                peak = max(peak, sizes[at + row[i] * shapes[WIDTH] + column[j]])
     return peak
 
 
+@helper
+def _judge(sizes: Floats, at: int, shapes: Ints, row: Ints, column: Ints, enough: float) -> int:
+    """What to do about one output. A window with a pixel above `enough` is safe from everything in its sample."""
+    width = shapes[WIDTH]
+    if row[WITNESS] >= 0 and column[WITNESS] >= 0 and sizes[at + row[WITNESS] * width + column[WITNESS]] > enough:
+        return _KEEP
+    own = _window_peak(sizes, at, shapes, row, column)
+    if own > enough:
+        return _KEEP
+    corner = at + row[FIRST] * width + column[FIRST]
+    around = _peak(sizes, corner, row[END] - row[FIRST], width, column[END] - column[FIRST])
+    if around <= own * RATIO and around < HUGE:
+        return _KEEP
+    return _COMPUTE if own else _BIAS_ALONE
+
+
+@helper
+def _aim(starts: Ints, shapes: Ints, sample: int, row: int, columns: Ints, pixels: Ints, tap: int) -> None:
+    """Where in x each of the pixels finds this tap of a row; -1 for the padding."""
+    for t in range(_AT_ONCE):
+        column = columns[pixels[t] * (TAPS + shapes[COLUMNS]) + TAPS + tap]
+        start = sample * shapes[SAMPLE_STEP] + row * shapes[ROW_STEP] + column * shapes[COLUMN_STEP]
+        starts[t] = start if column >= 0 else -1
+
+
+@helper
+def _compute_forward(y: Floats, x: Floats, w: Floats, bias: Floats, shapes: Ints, sample: int, row: Ints,
+                     columns: Ints, pixels: Ints) -> None:  # fmt: skip
+    """Some pixels of one row of y. w is (rows, columns, inputs, outputs)."""
+    inputs, outputs, starts, sums = shapes[INPUTS], shapes[OUTPUTS], _four_integers(), registers()
+    for c in range(0, outputs, 2 * LANES):
+        for n in range(2 * _AT_ONCE):
+            sums[n] = load(bias, c + n % 2 * LANES, outputs - c - n % 2 * LANES)
+        for tap in range(shapes[ROWS] * shapes[COLUMNS]):
+            source_row = row[TAPS + tap // shapes[COLUMNS]]
+            _aim(starts, shapes, sample, source_row, columns, pixels, tap % shapes[COLUMNS])
+            for i in range(inputs if source_row >= 0 else 0):
+                at = (tap * inputs + i) * outputs + c
+                low, high = load(w, at, outputs - c), load(w, at + LANES, outputs - c - LANES)
+                for t in range(_AT_ONCE):
+                    if starts[t] >= 0:
+                        value = x[starts[t] + i * shapes[INPUT_STEP]]
+                        sums[2 * t], sums[2 * t + 1] = sums[2 * t] + value * low, sums[2 * t + 1] + value * high
+        for n in range(2 * _AT_ONCE):
+            store(y, pixels[n // 2] * outputs + c + n % 2 * LANES, sums[n], outputs - c - n % 2 * LANES)
+
+
+@helper
+def _compute_backward(y: Floats, x: Floats, w: Floats, bias: Floats, shapes: Ints, sample: int, row: Ints,
+                      columns: Ints, pixels: Ints) -> None:  # fmt: skip
+    """The same for an input's gradient. Its inputs are the last axis of w, so the lanes share each sum."""
+    inputs, outputs, starts, sums = shapes[INPUTS], shapes[OUTPUTS], _four_integers(), registers()
+    for c in range(0, outputs, 2):
+        other = min(c + 1, outputs - 1)
+        for n in range(2 * _AT_ONCE):
+            sums[n] = splat(0.0)
+        for tap in range(shapes[ROWS] * shapes[COLUMNS]):
+            source_row = row[TAPS + tap // shapes[COLUMNS]]
+            _aim(starts, shapes, sample, source_row, columns, pixels, tap % shapes[COLUMNS])
+            for i in range(0, inputs if source_row >= 0 else 0, LANES):
+                low = load(w, (tap * outputs + c) * inputs + i, inputs - i)
+                high = load(w, (tap * outputs + other) * inputs + i, inputs - i)
+                for t in range(_AT_ONCE):
+                    if starts[t] >= 0:
+                        values = load(x, starts[t] + i, inputs - i)
+                        sums[2 * t], sums[2 * t + 1] = sums[2 * t] + values * low, sums[2 * t + 1] + values * high
+        for t in range(_AT_ONCE):
+            y[pixels[t] * outputs + c], y[pixels[t] * outputs + other] = (
+                lane_sum(sums[2 * t]),
+                lane_sum(sums[2 * t + 1]),
+            )
+
+
 @routine
-def redo_outputs(rounds: bool) -> Any:
+def redo_outputs(rounds: bool, backward: bool) -> Any:
     """Compute the spoiled outputs in rows `first` to `end` of y directly. Rows are counted through the batch.
 
     If the method `rounds` as Winograd's does, `sizes` are the magnitudes of x. Else only a NaN or an infinity spreads,
-    and `sizes` is the memory of x itself. w is (rows, columns, inputs, outputs), and `zero` points to a 0.
+    and `sizes` is the memory of x itself.
     """
+    compute = _compute_backward if backward else _compute_forward
 
-    def loop(y: Floats, x: Floats, w: Floats, bias: Floats, zero: Floats, sizes: Floats, shapes: Ints,
-             row_table: Ints, column_table: Ints, first: int, end: int) -> None:  # fmt: skip
-        rows, columns, inputs, outputs, out_height, out_width = (
-            shapes[0], shapes[1], shapes[2], shapes[3], shapes[4], shapes[5]
-        )  # fmt: skip
-        sample_step, input_step, row_step, column_step = shapes[6], shapes[7], shapes[8], shapes[9]
-        width, sizes_per_sample, reads_only_padding = shapes[10], shapes[11], shapes[12]
-        waiting, starts, steps, sums = _four_integers(), _four_integers(), _four_integers(), registers()
-        padding = (address_of(zero) - address_of(x)) // 4
-        is_even, peak = False, 0.0
+    def loop(y: Floats, x: Floats, w: Floats, bias: Floats, sizes: Floats, shapes: Ints, rows: Ints, columns: Ints,
+             first: int, end: int) -> None:  # fmt: skip
+        outputs, out_height, out_width = shapes[OUTPUTS], shapes[OUT_HEIGHT], shapes[OUT_WIDTH]
+        pixels, is_safe, peak = _four_integers(), False, 0.0
         for line in range(first, end):
-            sample, row = line // out_height, line % out_height * (TAPS + rows)
-            at = sample * sizes_per_sample
-            if line == first or row == 0:
-                if rounds:
-                    least, peak = _extremes(sizes, at, sizes_per_sample)
-                    is_even = peak <= least * RATIO and peak < HUGE and not reads_only_padding
-                else:
-                    is_even = _peak(sizes, at, 1, 0, sizes_per_sample) < inf
-            if is_even:
+            sample, p = line // out_height, line % out_height
+            at = sample * shapes[SIZES_PER_SAMPLE]
+            if line == first or p == 0:
+                least, peak = _extremes(sizes, at, shapes[SIZES_PER_SAMPLE])
+                is_safe = peak < HUGE and (not rounds or (peak <= least * RATIO and not shapes[HAS_EMPTY_WINDOWS]))
+            if is_safe:
                 continue
+            row, targets = shifted(rows, p * (TAPS + shapes[ROWS])), shifted_floats(y, line * out_width * outputs)
             enough, count = peak / RATIO if peak < HUGE else inf, 0
             for q in range(out_width):
-                column, spoiled = q * (TAPS + columns), True
-                if rounds and row_table[row + WITNESS] >= 0 and column_table[column + WITNESS] >= 0:
-                    spoiled = sizes[at + row_table[row + WITNESS] * width + column_table[column + WITNESS]] <= enough
-                if rounds and spoiled:
-                    own = _window_peak(sizes, at, width, row_table, row, rows, column_table, column, columns)
-                    spoiled = own <= enough
-                    if spoiled:
-                        top, left = row_table[row + FIRST], column_table[column + FIRST]
-                        height, across = row_table[row + END] - top, column_table[column + END] - left
-                        around = _peak(sizes, at + top * width + left, height, width, across)
-                        spoiled = around > own * RATIO or around >= HUGE
-                    if spoiled and own == 0:
-                        spoiled = False
-                        for c in range(0, outputs, LANES):
-                            store(y, (line * out_width + q) * outputs + c, load(bias, c, outputs - c), outputs - c)
-                if spoiled:
+                column = shifted(columns, q * (TAPS + shapes[COLUMNS]))
+                verdict = _judge(sizes, at, shapes, row, column, enough) if rounds else _COMPUTE
+                if verdict == _BIAS_ALONE:
+                    for c in range(0, outputs, LANES):
+                        store(targets, q * outputs + c, load(bias, c, outputs - c), outputs - c)
+                elif verdict == _COMPUTE:
                     for t in range(count, _AT_ONCE):  # places that stay free repeat the last pixel
-                        waiting[t] = q
+                        pixels[t] = q
                     count += 1
-                if count < (_AT_ONCE if q + 1 < out_width else 1):
-                    continue
-                count = 0
-                for c in range(0, outputs, 2 * LANES):
-                    for t in range(2 * _AT_ONCE):
-                        sums[t] = splat(0.0)
-                    for tap in range(rows * columns):
-                        source_row = row_table[row + TAPS + tap // columns]
-                        for t in range(_AT_ONCE):
-                            source_column = column_table[waiting[t] * (TAPS + columns) + TAPS + tap % columns]
-                            inside = source_row >= 0 and source_column >= 0
-                            start = sample * sample_step + source_row * row_step + source_column * column_step
-                            starts[t], steps[t] = (start, input_step) if inside else (padding, 0)
-                        for i in range(inputs if source_row >= 0 else 0):
-                            for v in range(2):
-                                to = c + v * LANES
-                                weight = load(w, (tap * inputs + i) * outputs + to, outputs - to)
-                                for t in range(_AT_ONCE):
-                                    sums[2 * t + v] += x[starts[t] + i * steps[t]] * weight
-                    for t in range(_AT_ONCE):
-                        for v in range(2):
-                            to = c + v * LANES
-                            total = sums[2 * t + v] + load(bias, to, outputs - to)
-                            store(y, (line * out_width + waiting[t]) * outputs + to, total, outputs - to)
+                if count == _AT_ONCE or (count and q + 1 == out_width):
+                    compute(targets, x, w, bias, shapes, sample, row, columns, pixels)
+                    count = 0
 
     return loop
 

@@ -41,7 +41,7 @@ BLOCK = 8192  # entries of `b` that stay in the first-level cache while the rows
 PACE, CURRENT, STRETCHES = range(3)
 
 _packing_space, _table_space = stack(types.float32, BLOCK + LANES), stack(types.int64, BLOCK // LANES)
-_shifted, _shifted_floats = (
+shifted, shifted_floats = (
     instruction(types.CPointer(kind), None, types.int64)(lambda builder, pointer, n: builder.gep(pointer, [n]))
     for kind in (types.int64, types.float32)
 )
@@ -138,14 +138,14 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
              bias: Floats, mode: int, height: int, depth: int, depth_block: int, columns: int,
              groups: int, a_group: int, b_group: int, c_group: int, bias_group: int, queue: Ints) -> None:  # fmt: skip
         packed, packed_depths = _packing_space(), _table_space()
-        packed = _shifted_floats(packed, -address_of(packed) // 4 % LANES)  # an aligned stack would cost a register
+        packed = shifted_floats(packed, -address_of(packed) // 4 % LANES)  # an aligned stack would cost a register
         pace, at = queue[PACE], queue[CURRENT]
         ahead, remaining = queue[at], queue[at + 1]
         for g in range(groups):
             for block in range((depth - 1) // depth_block + 1):
                 k = block * depth_block
                 end, bias_at = min(k + depth_block, depth), g * bias_group
-                right, right_depths, right_at = b, _shifted(b_depths, k), g * b_group
+                right, right_depths, right_at = b, shifted(b_depths, k), g * b_group
                 if mode & PACKED:
                     for n in range(end - k):
                         packed_depths[n] = n * vectors * LANES
@@ -162,7 +162,7 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
                         line, line_pace = ahead, pace
                     elif b_pace and row <= rows * (vectors * LANES // 16):
                         line, line_pace = coming + row // rows * 64, b_pace
-                    tile(a, a_rows, _shifted(a_depths, k), right, right_depths, c, c_rows, bias, g * a_group, right_at,
+                    tile(a, a_rows, shifted(a_depths, k), right, right_depths, c, c_rows, bias, g * a_group, right_at,
                          g * c_group, bias_at, row, height - row, end - k, columns, mode & ADD or k,
                          line, line_pace)  # fmt: skip
                     if pace:
