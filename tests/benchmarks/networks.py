@@ -10,6 +10,7 @@ wait for the first step with an empty kernel cache, and each library's peak memo
 import argparse
 import importlib.util
 import os
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -114,13 +115,13 @@ def inference(case, library):
         path = Path(folder, "model.onnx")
         ac.export_onnx(net, x, path)
         if library == "openvino":
+            sys.modules["openvino_telemetry"] = None  # or importing OpenVINO reports its use over the network
             import openvino
 
             model = openvino.Core().read_model(path)
             model.reshape(x.shape)
-            request = (
-                openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
-            )
+            options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": ac.get_num_threads()}
+            request = openvino.Core().compile_model(model, "CPU", options).create_infer_request()
             return lambda: request.infer([x], share_inputs=True)
         import onnxruntime
 
