@@ -65,7 +65,12 @@ class Divide(Op):
 class Power(Op):
     """y = a ** b, so da = dy * b * a ** (b - 1) and db = dy * y * log(a)."""
 
+    of_integers: bool = False
     saves = BOTH
+
+    @property
+    def may_surprise(self) -> Any:
+        return (lambda a, b: True) if self.of_integers else None  # NumPy refuses them a negative exponent
 
     def forward(self, kernels: Kernels, a: Array, b: Array) -> Array:
         return kernels.power(a, b)
@@ -323,7 +328,7 @@ def _binary(name: str, op: Op, to_float: bool = False) -> Callable[..., Tensor]:
 
 
 add, subtract, multiply = _binary("add", Add()), _binary("subtract", Subtract()), _binary("multiply", Multiply())
-divide, power = _binary("divide", Divide(), to_float=True), _binary("power", Power())
+divide = _binary("divide", Divide(), to_float=True)
 maximum, minimum = _binary("maximum", Maximum()), _binary("minimum", Minimum())
 remainder = _binary("remainder", Remainder())
 expm1, rsqrt, erf = _unary("expm1", Expm1()), _unary("rsqrt", Rsqrt()), _unary("erf", Erf())
@@ -344,6 +349,12 @@ bitwise_and, bitwise_or, bitwise_xor, logical_and, logical_or, floor_divide = (
     _binary(f.__name__, Plain(f))
     for f in (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_and, np.logical_or, np.floor_divide)
 )
+
+
+def power(a: Any, b: Any) -> Tensor:
+    """NumPy's `power`, on Tensors."""
+    a, b = promote(a, b)
+    return Power(a.dtype.kind != "f")(a, b)
 
 
 def log2(x: Any) -> Tensor:

@@ -295,12 +295,13 @@ def chunk(x: Any, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(split(x, range(step, length, step), axis=dim))
 
 
-def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Tensor:
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Tensor:
     """NumPy's `pad`, in the modes that copy: constant, edge, reflect, symmetric and wrap."""
     x = as_tensor(x)
     widths = tuple(map(tuple, np.broadcast_to(pad_width, (x.ndim, 2)).tolist()))
     if mode == "constant":
-        return Pad(widths, constant_values)(x)
+        value = constant_values.item() if isinstance(constant_values, Tensor) else constant_values
+        return Pad(widths, value)(x)
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"pad has no mode {mode!r}; use constant, edge, reflect, symmetric or wrap")
     runs = tuple(_padding_runs(size, width, mode) if any(width) else None for size, width in zip(x.shape, widths))

@@ -107,3 +107,17 @@ def test_a_compiled_step_with_every_usual_layer_is_one_program(monkeypatch):
     assert step.replays and schedules
     assert [sum(len(call.outputs) > 1 for call in calls) for calls in schedules] == [1] * len(schedules)
     assert all(len(calls[-1].outputs) > 20 for calls in schedules)  # nothing is left to do after it
+
+
+def test_a_compiled_step_pads_with_a_tensor_and_refuses_a_power_at_its_line():
+    @ac.compile
+    def step(x, value, exponent):
+        try:
+            x = x * ac.tensor([2]) ** exponent
+        except ValueError:
+            x = -x
+        return ac.pad(x, 1, constant_values=value)
+
+    for n in 1, 1, 1, 2, -1:
+        found = step(ac.ones(1), ac.tensor(float(n)), ac.tensor([n])).tolist()
+        assert found == [n, 2**n if n > 0 else -1, n]

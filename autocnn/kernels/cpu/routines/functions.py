@@ -47,37 +47,47 @@ def _times_power_of_two(x: Vector, n: Vector) -> Vector:
     return x * _power_of_two(half) * _power_of_two(n - half)
 
 
+def _small_exp(r: Vector) -> Vector:
+    return _polynomial(r, [1 / math.factorial(k) for k in range(8)])
+
+
 def _small_expm1(r: Vector) -> Vector:
     return multiply_add(r * r, _polynomial(r, [1 / math.factorial(k) for k in range(2, 8)]), r)
 
 
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
-    """An integer n and a small p with exp(x) = 2**n * (1 + p)."""
+    """An integer n and a small r with exp(x) = 2**n * exp(r)."""
     rounded = multiply_add(x, 1 / _LN2, _ROUNDER)
     n = rounded - _ROUNDER
     coarse = 355 / 512  # ln 2 in so few bits that its product with n is exact
     rest = multiply_add(n, coarse - _LN2, multiply_add(n, -coarse, x))
-    return rounded.view(np.int32) - x.like(_ROUNDER).view(np.int32), _small_expm1(rest)
+    return rounded.view(np.int32) - x.like(_ROUNDER).view(np.int32), rest
+
+
+def _extreme_exp(x: Vector) -> Vector:
+    n, r = _exp_parts(_clipped(x, -104, 89))
+    return _times_power_of_two(_small_exp(r), n)
 
 
 @_slow(np.exp)
 def _exp(x: Vector) -> Vector:
-    n, p = _exp_parts(_clipped(x, -104, 89))
-    return _times_power_of_two(p + 1, n)
+    n, r = _exp_parts(x)
+    usual = (_small_exp(r).view(np.int32) + (n << 23)).view(np.float32)  # n is added straight to the exponent
+    return where_rarely(~(abs(x) < 86), lambda: _extreme_exp(x), usual)
 
 
 @_slow(np.expm1)
 def _expm1(x: Vector) -> Vector:
-    n, p = _exp_parts(_clipped(x, -20, 89))
+    n, r = _exp_parts(_clipped(x, -20, 89))
     half = _power_of_two(n - 1)
-    return 2 * multiply_add(half, p, half - 0.5)
+    return 2 * multiply_add(half, _small_expm1(r), half - 0.5)
 
 
 @_slow(np.tanh)
 def _tanh(x: Vector) -> Vector:
-    n, p = _exp_parts(_clipped(x + x, -20, 20))
+    n, r = _exp_parts(_clipped(x + x, -20, 20))
     scale = _power_of_two(n)
-    grown = multiply_add(scale, p, scale - 1)  # exp(2x) - 1, with all its digits near 0
+    grown = multiply_add(scale, _small_expm1(r), scale - 1)  # exp(2x) - 1, with all its digits near 0
     return grown / (grown + 2)
 
 
@@ -112,7 +122,7 @@ def _any_power(a: Vector, b: Vector) -> Vector:
     bits: Any = b.astype(np.float64) * multiply_add(r.astype(np.float64), 1 / _LN2, k.astype(np.float64))
     bits = _clipped(where((b == 0) | (a == 1) | ((a == -1) & (b == b)), 0, bits), -200, 200)
     n = np.rint(bits)
-    fraction = _small_expm1(((bits - n) * _LN2).astype(np.float32)) + 1
+    fraction = _small_exp(((bits - n) * _LN2).astype(np.float32))
     size = _times_power_of_two(fraction, where(n == n, n, 0).astype(np.int32))
     is_whole = np.rint(b) == b
     is_odd = is_whole & (np.rint(b * 0.5) != b * 0.5)
