@@ -74,12 +74,13 @@ def run(tmp_path, monkeypatch):
 
 
 def need_pretrained_weights():
-    from autocnn.models.resnet import PRETRAINED
+    from autocnn.models.hub import download
 
+    pytest.importorskip("huggingface_hub")
     try:
-        pytest.importorskip("huggingface_hub").hf_hub_download(PRETRAINED, "model.safetensors")
+        download("resnet18")
     except OSError as error:
-        pytest.skip(f"cannot download {PRETRAINED}: {error}")
+        pytest.skip(str(error))
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "examples").glob("*.py")))

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, TextIO
 
 import numpy as np
@@ -99,13 +100,17 @@ def model_of(path: Path, description: Mapping[str, Any], given: str | None) -> s
     return given or stored
 
 
-def load_weights(model: Module, weights: Any, source: Path) -> None:
+def check_weights(weights: Any, source: Path) -> Any:
     if not isinstance(weights, Mapping) or not all(hasattr(value, "shape") for value in weights.values()):
         raise ValueError(f"{source}: holds more than a model's weights; a run keeps those in {folder.WEIGHTS}")
+    return weights
+
+
+def load_weights(model: Module, weights: Any, source: Path) -> None:
     try:
-        model.load_state_dict(weights)
+        model.load_state_dict(check_weights(weights, source))
     except RuntimeError as error:
-        raise ValueError(f"{source}: the weights of another model: {error}") from None
+        raise ValueError(f"{source}: the weights of another model: {shorten(str(error), 400)}") from None
 
 
 def is_own(name: str) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 from .. import optim
 from ..data.sources import FOLDERS
 from ..models import DEFAULT, RECIPES
+from ..models.recipes import fine_tuning_recipe
 from ..nn import Module
 from ..training.criterion import BUILT_IN
 from .common import sides
@@ -30,10 +31,11 @@ OPTIMIZERS: dict[str, tuple[Any, Settings]] = {
     "lbfgs": (optim.LBFGS, _SEARCH),
 }
 LOSSES = ("cross_entropy", "binary_cross_entropy_with_logits", "mse_loss", "sum_squared_error")
-ADDED_LATER = dict.fromkeys(("labels", "class_names", "skip_broken"))  # the first runs do not store these
-READING = ("size", "channels", "test_fraction", "pixel_range", "label_column", *ADDED_LATER)  # for `data.load`
+ADDED_LATER = dict.fromkeys(("labels", "class_names", "skip_broken", "pretrained"))  # the first runs lack these
 READING_AGAIN = ("pixel_range", "label_column", "labels", "skip_broken")  # for `data.load_for_evaluation`
+READING = ("size", "channels", "test_fraction", "class_names", *READING_AGAIN)  # for `data.load`
 UNSET = {"seed": 0, "restarts": 1} | dict.fromkeys(("patience", "validation", "clip", "sampling", *READING))
+UNSET |= ADDED_LATER
 NAMES = (*UNSET, *(name for name in asdict(RECIPES[DEFAULT]) if name not in ("build", "min_steps")))
 
 
@@ -80,7 +82,8 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
 def add_reading_arguments(parser: argparse.ArgumentParser, training: bool) -> None:
     add = parser.add_argument_group("reading the data").add_argument
     if training:
-        add("--size", type=_size, metavar="HxW", help="resize the pictures (default: their median size, up to 128)")
+        about = "resize the pictures (default: their median size, up to 128, or 256 with --pretrained)"
+        add("--size", type=_size, metavar="HxW", help=about)
         add("--channels", type=int, choices=(1, 3), help="make the pictures grey or colour")
         about = "the share to hold out of data that has no test split (default: 0.2)"
         add("--test-fraction", type=number(float, 0, 1), metavar="X", help=about)
@@ -136,9 +139,10 @@ def stored_reading_options(description: Mapping[str, Any]) -> Settings:
     return reading_options({name: description["settings"].get(name) for name in READING_AGAIN})
 
 
-def complete(model: str, asked: Settings, samples: int) -> Settings:
-    """Every setting, for a training set of this many samples."""
-    recipe = asdict(RECIPES.get(model, RECIPES[DEFAULT]))
+def complete(model: str, asked: Settings, train: Dataset) -> Settings:
+    """Every setting, for this training set."""
+    samples, from_scratch = len(train), RECIPES.get(model, RECIPES[DEFAULT])
+    recipe = asdict(fine_tuning_recipe(train.shape, samples) if asked.get("pretrained") else from_scratch)
     if model not in RECIPES:  # a net without batch norm may not bear the default model's rate
         recipe |= OPTIMIZERS["adamw"][1]
     if asked.get("optimizer", recipe["optimizer"]) != recipe["optimizer"]:

@@ -3,6 +3,7 @@
 With no arguments it trains a small network on the built-in digits. Ctrl-C saves first, and --resume goes on.
 
   autocnn train photos/ --flip --shift 4 --out runs/pets
+  autocnn train photos/ --pretrained
   autocnn train fashion-mnist --model convnet
   autocnn train data.csv --model net.py:Net --optimizer lbfgs
 """
@@ -20,16 +21,19 @@ from typing import Any, NamedTuple
 from .. import data as datasets
 from ..autograd.random import manual_seed
 from ..autograd.tensor import check_device
-from ..data import Augment, Dataset
+from ..data import Augment
 from ..kernels.threads import set_num_threads
 from ..models import DEFAULT
-from ..training import Checkpoint, fit, load, save
+from ..models.imagenet import MOST_SIDE
+from ..training import Checkpoint, fit, save
 from ..training.criterion import Criterion
 from ..training.fit import split_off_validation
 from ..training.statistics import SETTLING_STEPS, measure_statistics, running_norms
+from ..training.tuning import fit_head, freeze
 from ..training.world import World, launched_ranks, mpi_world
 from . import folder, replacing, settings
-from .common import MODEL_HELP, build, find_maker, load_weights, model_of, print_json
+from . import start as starting
+from .common import MODEL_HELP, build, find_maker, model_of, print_json
 from .explosion import refuse_explosion
 from .outcome import finish
 from .trial import refuse_probabilities, try_out
@@ -48,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("data", metavar="DATA", nargs="?", help=f"{about} (default: digits)")
     add("--model", metavar="NAME", help=f"{MODEL_HELP} (default: {DEFAULT}, which fits itself to the data)")
-    add("--weights", metavar="FILE", help="start from a run's weights, or a safetensors file such as PyTorch saves")
+    starting.add_arguments(add)
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
     existing = parser.add_mutually_exclusive_group().add_argument
     existing("--resume", action="store_true", help="continue the run exactly, with the settings that it stores")
@@ -125,12 +129,20 @@ def _train(
     args: argparse.Namespace, folders: _Folders, stored: dict[str, Any] | None, world: World, say: Callable[[str], None]
 ) -> tuple[dict[str, Any], str]:
     path = folders.run
-    name = model_of(path, stored, args.model) if stored else args.model or DEFAULT
-    chosen = _continued(path, stored["settings"], settings.given(args)) if stored else settings.given(args)
+    starting.settle_pretrained(args, stored["model"] if stored else None)
+    weights = os.path.abspath(args.weights) if args.weights else stored and stored.get("weights")
+    if stored:
+        name, chosen = model_of(path, stored, args.model), _continued(path, stored["settings"], settings.given(args))
+        has_checkpoint = (folders.origin / folder.CHECKPOINT).exists()
+        start = None if has_checkpoint else starting.read(weights or None, chosen["pretrained"])
+    else:
+        start = starting.read(args.weights, args.pretrained)
+        name, chosen = starting.inherit(start, args.model, settings.given(args))
     manual_seed(chosen.get("seed", 0))  # a user's file may draw weights as it is run
     make = find_maker(name)
     source = args.data or (stored["data"] if stored else "digits")
-    splits = datasets.load(source, **settings.reading_options(chosen), like=stored["preprocessing"] if stored else None)
+    reading = settings.reading_options(chosen) | ({"max_side": MOST_SIDE} if chosen.get("pretrained") else {})
+    splits = datasets.load(source, **reading, like=stored["preprocessing"] if stored else None)
     if len(splits.classes) < 2:
         raise ValueError(f"{source}: a classifier needs two classes or more, and there is only {splits.classes[0]!r}")
     if stored and (stored["classes"], stored["preprocessing"]) != (splits.classes, splits.preprocessing):
@@ -141,20 +153,17 @@ def _train(
     choosing = chosen.get("restarts", 1) > 1 or chosen.get("patience") is not None
     train, validation = split_off_validation(splits, chosen.get("validation") or None, needed=choosing)
     if not stored:
-        chosen = settings.complete(name, chosen, len(train))
+        chosen = settings.complete(name, chosen, train)
     if chosen["shift"] >= max(train.shape[1:]) > 1:
         raise ValueError(f"--shift {chosen['shift']} would move pictures of {train.shape[1:]} pixels out of sight")
-    if args.weights and chosen["restarts"] > 1:
-        raise ValueError("--restarts draws new weights for each start, so it cannot go with --weights")
+    if start and chosen["restarts"] > 1:
+        raise ValueError("--restarts draws new weights for each start, so it cannot go with --weights or --pretrained")
 
-    weights = args.weights or (stored and not (folders.origin / folder.CHECKPOINT).exists() and stored.get("weights"))
-    start = None
-    if weights:
-        start = load(replacing.current(Path(weights)) / folder.WEIGHTS if os.path.isdir(weights) else weights)
-    arguments = stored["arguments"] if stored else _model_arguments(name, train, chosen, start)
+    arguments = stored["arguments"] if stored else starting.model_arguments(name, train, chosen, start)
     model = build(make, name, arguments)
-    if weights:
-        load_weights(model, start, Path(weights))
+    has_new_head = start and starting.give_weights(model, start, splits.classes, bool(chosen["pretrained"]))
+    if chosen["pretrained"]:
+        freeze(model)
     loss = settings.make_loss(chosen)
     criterion = Criterion(loss, train.labels)
     output, first_loss = try_out(model, name, train, criterion, chosen["batch_size"])
@@ -168,7 +177,7 @@ def _train(
         "targets": criterion.levels,
         "data": os.path.abspath(source) if os.path.exists(source) else source,
         "samples": samples,
-        "weights": os.path.abspath(weights) if weights else stored and stored.get("weights"),
+        "weights": weights,
         "settings": chosen,
     }
     for layer in running_norms(model) if not chosen["batch_size"] else ():
@@ -181,6 +190,10 @@ def _train(
         f"{'x'.join(map(str, train.shape))} in {len(splits.classes):,} classes, with {chosen['optimizer']}"
         + (f" on {world.size} ranks" if world.size > 1 else "")
     )
+    if start and has_new_head:
+        say(f"starting from {weights or 'the ImageNet weights'}, under a new head")
+        if chosen["pretrained"] and chosen["loss"] == "cross_entropy":
+            fit_head(model, train)
     try:
         history = fit(
             model,
@@ -231,16 +244,6 @@ def _continued(path: Path, stored: settings.Settings, asked: settings.Settings) 
             was = f"without {option}" if stored[name] is None else f"with {option} {stored[name]}"
             raise ValueError(f"{path} was started {was}, so it cannot resume with {value}; leave it out")
     return stored | asked
-
-
-def _model_arguments(name: str, train: Dataset, chosen: settings.Settings, start: Any) -> dict[str, Any]:
-    arguments: dict[str, Any] = {"classes": len(train.classes or ()), "shape": list(train.shape)}
-    if name == DEFAULT and isinstance(start, dict):
-        arguments["batch_norm"] = "1.running_mean" in start
-    elif name == DEFAULT:  # batch norm needs real batches, and enough of them for its running statistics to settle
-        steps = chosen["epochs"] * settings.steps_per_epoch(chosen, len(train))
-        arguments["batch_norm"] = min(chosen["batch_size"], len(train)) >= 8 and steps >= SETTLING_STEPS
-    return arguments
 
 
 class _RunCheckpoint(Checkpoint):

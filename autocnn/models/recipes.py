@@ -1,11 +1,12 @@
 """The models that go by name on the command line, each with the settings that train it well."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..kernels.types import Shape
 from ..nn import Module
 from .convnets import cnn, convnet
-from .resnet import resnet18
+from .resnet import resnet18, resnet50
 from .textbook import face_net, lenet5, mlp
 
 
@@ -35,5 +36,19 @@ RECIPES = {
     "lenet5": Recipe(lenet5, "minibatch", lr=0.07, epochs=16, min_steps=1000, weight_decay=2e-4, shift=1),
     "face_net": Recipe(face_net, "sgd", epochs=20, batch_size=1, momentum=0, weight_decay=0, loss="sum_squared_error"),
     "resnet18": Recipe(resnet18, lr=0.002, label_smoothing=0.1),
+    "resnet50": Recipe(resnet50, lr=0.002, label_smoothing=0.1),
     "mlp": Recipe(mlp, lr=0.005, epochs=15, min_steps=1000),
 }
+
+
+def fine_tuning_recipe(shape: Shape, samples: int) -> Recipe:
+    """How to train either ResNet from ImageNet's weights on this many pictures."""
+    return replace(
+        RECIPES["resnet18"],
+        lr=0.001 * min(1, samples / 1000),  # a few large steps damage the features, and leave no time to mend them
+        epochs=4,
+        min_steps=0,
+        batch_size=min(32, max(8, samples // 8)),
+        weight_decay=0,
+        shift=min(shape[1:]) // 16,
+    )

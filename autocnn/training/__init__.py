@@ -7,3 +7,4 @@ from .loop import Diverged, History
 from .parallel import DataParallel
 from .serialization import load, save
 from .statistics import measure_statistics
+from .tuning import fine_tune

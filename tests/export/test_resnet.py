@@ -6,16 +6,17 @@ from PIL import Image
 
 import autocnn as ac
 import autocnn.nn.functional as F
-from autocnn.models.resnet import IMAGENET_MEAN, IMAGENET_STD, PRETRAINED, imagenet_batch, resnet18
+from autocnn.models.hub import download
+from autocnn.models.resnet import IMAGENET_MEAN, IMAGENET_STD, imagenet_batch, resnet18
 
 
 @pytest.fixture(scope="module")
 def weights():
-    hub = pytest.importorskip("huggingface_hub")
+    pytest.importorskip("huggingface_hub")
     try:
-        return hub.hf_hub_download(PRETRAINED, "model.safetensors")
+        return download("resnet18")
     except OSError as error:
-        pytest.skip(f"cannot download {PRETRAINED}: {error}")
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="module")
