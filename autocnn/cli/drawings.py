@@ -2,9 +2,12 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from .. import viz
 from ..autograd import Tensor
@@ -41,8 +44,21 @@ def draw(
         links = _write_graph(path, trace)
         links = _write_page(path, trace, links) | links
     curves, gradients = _write_curves(path, history), gradient_norms_by_layer(history)
-    page = report.page(title, summary, links, curves, gradients, description["settings"], judged)
+    page = report.page(title, summary, links, curves, gradients, description["settings"], judged, partial(_look, model))
     write_whole(path / folder.REPORT, page)
+
+
+def _look(model: Module, x: Array) -> Array | None:
+    """The size of the saliency, from 0 to 1. It is blurred, since a single pixel's gradient is mostly noise."""
+    from PIL import Image, ImageFilter
+
+    try:
+        energy = np.square(viz.saliency(model, x), dtype=np.float64).sum(axis=0)
+    except (ValueError, RuntimeError):  # a user's model may pass no gradient to its input
+        return None
+    levels = Image.fromarray(np.rint(255 * np.sqrt(energy / (energy.max() or 1))).astype(np.uint8))
+    blurred = np.asarray(levels.filter(ImageFilter.GaussianBlur(max(energy.shape) / 32)), float)
+    return np.square((blurred - blurred.min()) / (np.ptp(blurred) or 1))
 
 
 def _write_graph(path: Path, trace: viz.Trace) -> dict[str, str]:

@@ -1,8 +1,8 @@
-"""A run's report as one HTML file: the curves, the gradients' sizes, the confusion matrix and the worst mistakes."""
+"""A run's report as one HTML file: the curves, the gradients' sizes, the figures by class and the worst mistakes."""
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from io import BytesIO
 from typing import Any
@@ -12,9 +12,11 @@ import numpy as np
 from ..data import Dataset
 from ..kernels.types import Array
 from ..viz.health import EXPLODING, VANISHING, colour, trouble
+from .figures import measure
 from .scores import CHOSEN, TRUE
 
 MOST_CLASSES, MOST_MISTAKES, MOST_EPOCHS = 30, 24, 8
+_GLOW = np.array([1, 0.85, 0])  # yellow
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
@@ -30,7 +32,7 @@ nav { display: flex; flex-wrap: wrap; gap: 0 2em }
 th, td { padding: .3em .7em; text-align: left } th { font-weight: 600 }
 .matrix td { text-align: center; min-width: 1.6em; border: 1px solid #e2e8f0 } .matrix th { text-align: right }
 .matrix thead th { text-align: center; vertical-align: bottom } .upright { writing-mode: vertical-rl }
-.mistakes { display: flex; flex-wrap: wrap; gap: 14px } figure { margin: 0; width: 128px; font-size: 13px }
+.mistakes { display: flex; flex-wrap: wrap; gap: 14px } figure { margin: 0; width: 256px; font-size: 13px }
 figure img { width: 128px; height: 128px; object-fit: contain; image-rendering: pixelated; background: #f1f5f9 }
 </style>"""
 
@@ -43,22 +45,26 @@ def page(
     gradients: Mapping[str, Sequence[Any]],
     settings: Mapping[str, Any],
     judged: tuple[Dataset, Array, Array],
+    look: Callable[[Array], Array | None],
 ) -> bytes:
     """`links` and the pictures in `curves` go by their titles. `gradients` has each layer's norms by epoch.
 
     `judged` is a data set with the classes chosen for it and the probabilities that `scores` keeps.
+    `look` says where the model looks in one picture, from 0 to 1 for each pixel.
     """
     data, chosen, probabilities = judged
     classes = [escape(name) for name in data.classes or ()]
     used = [(name.replace("_", " "), escape(str(value))) for name, value in settings.items() if value is not None]
     parts = [
         _HEAD,
-        f"<title>{escape(title)}</title><h1>{escape(title)}</h1><p>{escape(summary)}</p>",
+        f"<title>{escape(title)}</title><h1>{escape(title)}</h1>",
+        *(f"<p>{escape(line)}</p>" for line in summary.splitlines()),
         "<nav>" + "".join(f'<a href="{to}">{text}</a>' for text, to in links.items()) + "</nav>",
         f'<h2>Training curves</h2><div class="curves">{"".join(map(_image, curves.values(), curves))}</div>',
         _gradients(gradients),
+        f"<h2>Classes</h2>{_by_class(data.labels, chosen, classes)}",
         f'<h2>Confusion matrix</h2><div class="wide">{_confusion(data.labels, chosen, classes)}</div>',
-        f"<h2>Worst mistakes</h2>{_mistakes(data, chosen, probabilities, classes)}",
+        f"<h2>Worst mistakes</h2>{_mistakes(data, chosen, probabilities, classes, look)}",
         f"<h2>Settings</h2>{_table(used)}</html>",
     ]
     return "\n".join(parts).encode(errors="replace")
@@ -94,6 +100,20 @@ def _gradients(norms: Mapping[str, Sequence[Any]]) -> str:
     )
 
 
+def _by_class(labels: Array, chosen: Array, classes: list[str]) -> str:
+    ranked = sorted(measure(labels, chosen, classes)["by_class"].items(), key=lambda item: item[1]["f1"])
+    header = [f"<b>{name}</b>" for name in ("class", "precision", "recall", "F1", "samples")]
+    rows = [
+        (name, *(f"{each[key]:.1%}" for key in ("precision", "recall", "f1")), f"{each['samples']:,}")
+        for name, each in ranked[:MOST_CLASSES]
+    ]
+    shown = "The weakest come first" if len(rows) == len(ranked) else f"The weakest {len(rows)} of {len(ranked):,}"
+    return (
+        f"<p>{shown}. Precision is how often the model is right when it names the class, recall is how many of the "
+        f'class it finds, and F1 is their harmonic mean.</p><div class="wide">{_table([header, *rows])}</div>'
+    )
+
+
 def _confusion(labels: Array, chosen: Array, classes: list[str]) -> str:
     pairs = Counter(zip(labels.tolist(), chosen.tolist()))
     if len(classes) > MOST_CLASSES:
@@ -117,9 +137,9 @@ def _confusion(labels: Array, chosen: Array, classes: list[str]) -> str:
     )
 
 
-def _mistakes(data: Dataset, chosen: Array, probabilities: Array, classes: list[str]) -> str:
-    from PIL import Image
-
+def _mistakes(
+    data: Dataset, chosen: Array, probabilities: Array, classes: list[str], look: Callable[[Array], Array | None]
+) -> str:
     wrong = np.flatnonzero(chosen != data.labels)
     if not len(wrong):
         return "<p>There are none.</p>"
@@ -127,14 +147,25 @@ def _mistakes(data: Dataset, chosen: Array, probabilities: Array, classes: list[
     files, figures = data.files, []
     for row, x, label in zip(worst, *data.batch(worst)):
         pixels = x.transpose(1, 2, 0) if len(x) == 3 else x.mean(axis=0)
-        picture = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
-        picture.thumbnail((256, 256))
-        picture.save(png := BytesIO(), "png")
+        images = _image(_png(pixels), classes[label])
+        if (heat := look(x)) is not None:
+            glow = 0.8 * heat[..., None]
+            images += _image(_png((1 - glow) * 0.6 * x.mean(axis=0)[..., None] + glow * _GLOW), "where it looked")
         verdict = f"<b>{classes[label]}</b> taken for <b>{classes[chosen[row]]}</b>"
         source = escape(files[row]) if files else f"sample {row}"
         caption = f"{verdict} ({probabilities[row, CHOSEN]:.0%})<br><small>{source}</small>"
-        figures.append(f"<figure>{_image(png.getvalue(), classes[label])}<figcaption>{caption}</figcaption></figure>")
+        figures.append(f"<figure>{images}<figcaption>{caption}</figcaption></figure>")
     return (
-        f"<p>{len(worst)} of {len(wrong):,}, starting with the one whose true class seemed least likely.</p>"
+        f"<p>{len(worst)} of {len(wrong):,}, starting with the one whose true class seemed least likely. "
+        "Beside each, yellow shows where it looked: the pixels that most change the score of its wrong answer.</p>"
         f'<div class="mistakes">{"".join(figures)}</div>'
     )
+
+
+def _png(pixels: Array) -> bytes:
+    from PIL import Image
+
+    picture = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
+    picture.thumbnail((256, 256))
+    picture.save(png := BytesIO(), "png", compress_level=1)
+    return png.getvalue()

@@ -47,9 +47,3 @@ def _choose(outputs: Array, description: Mapping[str, Any]) -> tuple[Array, Arra
         outputs = scores = np.hstack([1 - scores, scores])
     scores = scores.clip(1e-12, 1)
     return outputs.argmax(axis=1), scores / scores.sum(axis=1, keepdims=True)
-
-
-def class_accuracies(labels: Array, chosen: Array, classes: list[str]) -> dict[str, dict[str, Any]]:
-    """For each class that occurs, its samples and the share of them that were recognised."""
-    totals, right = (np.bincount(each, minlength=len(classes)).tolist() for each in (labels, labels[chosen == labels]))
-    return {name: {"accuracy": r / n, "samples": n} for name, r, n in zip(classes, right, totals) if n}

@@ -9,8 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import optim
+from ..data import Dataset
 from ..data.sources import FOLDERS
+from ..kernels.types import Array
 from ..models import DEFAULT, RECIPES
 from ..models.recipes import fine_tuning_recipe
 from ..nn import Module
@@ -31,7 +35,7 @@ OPTIMIZERS: dict[str, tuple[Any, Settings]] = {
     "lbfgs": (optim.LBFGS, _SEARCH),
 }
 LOSSES = ("cross_entropy", "binary_cross_entropy_with_logits", "mse_loss", "sum_squared_error")
-ADDED_LATER = dict.fromkeys(("labels", "class_names", "skip_broken", "pretrained"))  # the first runs lack these
+ADDED_LATER = dict.fromkeys(("labels", "class_names", "skip_broken", "pretrained", "balance"))  # not in older runs
 READING_AGAIN = ("pixel_range", "label_column", "labels", "skip_broken")  # for `data.load_for_evaluation`
 READING = ("size", "channels", "test_fraction", "class_names", *READING_AGAIN)  # for `data.load`
 UNSET = {"seed": 0, "restarts": 1} | dict.fromkeys(("patience", "validation", "clip", "sampling", *READING))
@@ -69,6 +73,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     add("--weight-decay", type=amount, metavar="X", help="how strongly the weights are pulled towards zero")
     add("--loss", choices=LOSSES, metavar="NAME", help=f"one of {', '.join(LOSSES)}")
     add("--label-smoothing", type=fraction, metavar="X", help="for cross_entropy")
+    add("--balance", action="store_true", default=None, help="weight rare classes up, so that each class counts alike")
     add("--clip", type=amount, metavar="X", help="the largest norm of the gradient")
     add("--flip", action=argparse.BooleanOptionalAction, help="mirror half of the pictures left to right")
     add("--shift", type=number(int, 0), metavar="N", help="move each picture by up to N pixels")
@@ -149,6 +154,8 @@ def complete(model: str, asked: Settings, train: Dataset) -> Settings:
         recipe |= OPTIMIZERS[asked["optimizer"]][1]
     if recipe["batch_size"] > 8:  # a small set still gets several steps an epoch
         recipe["batch_size"] = min(recipe["batch_size"], max(8, samples // 8))
+    if asked.get("balance"):  # weights would multiply the share that smoothing gives to the rare classes
+        recipe["label_smoothing"] = 0.0
     settings: Settings = UNSET | recipe | asked
     if (
         settings["loss"] == "sum_squared_error"
@@ -166,8 +173,9 @@ def _refuse_unused(asked: Settings, settings: Settings) -> None:
     kind = OPTIMIZERS[settings["optimizer"]][0]
     if asked.get("momentum") and not issubclass(kind, optim.SGD):
         raise ValueError(f"--momentum is for --optimizer sgd, minibatch or batch, not {settings['optimizer']}")
-    if asked.get("label_smoothing") and settings["loss"] != "cross_entropy":
-        raise ValueError(f"--label-smoothing is for --loss cross_entropy, not {settings['loss']}")
+    for name in "label_smoothing", "balance":
+        if asked.get(name) and settings["loss"] != "cross_entropy":
+            raise ValueError(f"--{name.replace('_', '-')} is for --loss cross_entropy, not {settings['loss']}")
 
 
 def steps_per_epoch(settings: Settings, samples: int) -> int:
@@ -197,8 +205,16 @@ def make_scheduler(settings: Settings, optimizer: optim.Optimizer, samples: int)
     )
 
 
-def make_loss(settings: Settings) -> Callable[..., Any]:
+def class_weights(settings: Settings, train: Dataset) -> Array | None:
+    """With --balance, the weights that give every class the same total. Their mean over the samples is 1."""
+    if not settings["balance"]:
+        return None
+    counts = np.bincount(train.labels, minlength=len(train.classes or ()))
+    return (len(train) / np.count_nonzero(counts) / counts.clip(1)).astype(np.float32)
+
+
+def make_loss(settings: Settings, weights: Array | None) -> Callable[..., Any]:
     function = BUILT_IN[settings["loss"]]
     if settings["loss"] == "cross_entropy":
-        return partial(function, label_smoothing=settings["label_smoothing"])
+        return partial(function, weight=weights, label_smoothing=settings["label_smoothing"])
     return function

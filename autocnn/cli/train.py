@@ -113,7 +113,8 @@ def run(args: argparse.Namespace) -> None:
     if world.rank == 0 and args.json:
         print_json(results | {"seconds": perf_counter() - began, "run": str(path)})
     elif world.rank == 0:
-        print(f"{verdict} in {perf_counter() - began:.1f} s\nthe run is in {path}; open {path / folder.REPORT}")
+        print(f"{verdict} in {perf_counter() - began:.1f} s\n{results['diagnosis']}")
+        print(f"the run is in {path}; open {path / folder.REPORT}")
 
 
 def _stored_description(path: Path) -> dict[str, Any] | None:
@@ -164,7 +165,8 @@ def _train(
     has_new_head = start and starting.give_weights(model, start, splits.classes, bool(chosen["pretrained"]))
     if chosen["pretrained"]:
         freeze(model)
-    loss = settings.make_loss(chosen)
+    class_weights = settings.class_weights(chosen, train)
+    loss = settings.make_loss(chosen, class_weights)
     criterion = Criterion(loss, train.labels)
     output, first_loss = try_out(model, name, train, criterion, chosen["batch_size"])
     if not stored:
@@ -193,7 +195,7 @@ def _train(
     if start and has_new_head:
         say(f"starting from {weights or 'the ImageNet weights'}, under a new head")
         if chosen["pretrained"] and chosen["loss"] == "cross_entropy":
-            fit_head(model, train)
+            fit_head(model, train, class_weights)
     try:
         history = fit(
             model,

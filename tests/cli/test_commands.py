@@ -106,7 +106,7 @@ def test_evaluating_on_the_training_data_says_so(quick, pictures):
 def test_evaluating_on_the_runs_own_data_gives_the_held_out_figure_too(quick, pictures):
     trained = quick.json("train", pictures, "--epochs", 1, "--lr", 0, "--test-fraction", 0.35)
     held_out = quick.json("evaluate", "runs/pictures", pictures)["held_out"]
-    assert held_out == {"accuracy": trained["test_accuracy"], "samples": 14}
+    assert (held_out["accuracy"], held_out["samples"]) == (trained["test_accuracy"], 14)
 
 
 def test_a_run_remembers_how_its_data_is_read(quick, pictures):
@@ -119,7 +119,8 @@ def test_a_run_remembers_how_its_data_is_read(quick, pictures):
     assert "--skip-broken" in quick.refuses(*words)
     assert quick.json(*words, "--skip-broken")["classes"] == ["low", "high"] and "0.png" in quick.err
     assert quick.json("train", "--out", "run", "--resume", "--epochs", 4)["epochs"] == 4
-    assert quick.json("evaluate", "run", archive)["by_class"]["high"] == {"accuracy": 1, "samples": 19}
+    high = quick.json("evaluate", "run", archive)["by_class"]["high"]
+    assert (high["accuracy"], high["samples"]) == (1, 19)
     assert len(quick.json("predict", "run", pictures, "--skip-broken")["predictions"]) == 39
 
 
@@ -292,7 +293,14 @@ def test_the_report_keeps_text_as_text_and_ranks_the_mistakes(count):
     data = ac.data.Dataset(np.zeros((3, 1, 2, 2)), [0, 0, 1], classes, ["<i>mild", "<i>worst", "right"])
     likelihoods = np.array([[0.6, 0.4], [0.9, 0.1], [1, 1]])
     page = report.page(
-        "<i>", "<i>", {}, {}, {"<i>": [1.0]}, {"label_column": "<i>"}, (data, np.array([1, 1, 1]), likelihoods)
+        "<i>",
+        "<i>",
+        {},
+        {},
+        {"<i>": [1.0]},
+        {"label_column": "<i>"},
+        (data, np.array([1, 1, 1]), likelihoods),
+        lambda x: x[0],
     )
     Reader().feed(page.decode())
     assert not {"script", "i"} & Reader.tags and set(classes[:2]) <= set(Reader.text) and "2" in Reader.text

@@ -22,13 +22,18 @@ def runs(quick):
         shutil.copytree(RELEASED / run, run)
 
 
+def still_holds(then, now):
+    """An answer may have gained figures."""
+    return all(still_holds(then[key], now[key]) for key in then) if isinstance(then, dict) else then == now
+
+
 @pytest.mark.parametrize("question", ANSWERS)
 def test_the_answers_are_the_same(quick, question):
     then, now = ANSWERS[question], quick.json(*MAKE["QUESTIONS"][question])
     for old, new in zip(then.get("predictions", ()), now.get("predictions", ()), strict=True):
         assert (Path(new["file"]), new["label"]) == (Path(old["file"]), old["label"])
         assert new["probability"] == pytest.approx(old["probability"], abs=1e-5)
-    assert all(now[key] == then[key] for key in then.keys() - {"predictions"})
+    assert all(still_holds(then[key], now[key]) for key in then.keys() - {"predictions"})
 
 
 def test_the_exported_file_gives_the_same_answer(quick):

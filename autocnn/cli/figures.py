@@ -1,0 +1,82 @@
+"""How good a classifier is, how sure that figure is, and what to try next."""
+
+from collections.abc import Mapping
+from math import sqrt
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from ..kernels.types import Array
+
+CONFIDENCE = 0.95
+FITTED = 0.9  # a training accuracy below this is underfitting
+GAP = 0.05  # between two accuracies, the least that is worth a remark
+
+
+def interval(right: int, count: int) -> list[float]:
+    """Wilson's interval for an accuracy. Unlike the usual ± two errors, it holds for few samples and near 100%."""
+    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    middle, reach = right + z**2 / 2, z * sqrt(right * (count - right) / count + z**2 / 4)
+    return [max(0.0, (middle - reach) / (count + z**2)), min(1.0, (middle + reach) / (count + z**2))]
+
+
+def measure(labels: Array, chosen: Array, classes: list[str]) -> dict[str, Any]:
+    """The figures of all samples, and of each class that has some."""
+    is_right = chosen == labels
+    counts = (np.bincount(each, minlength=len(classes)).tolist() for each in (labels, chosen, labels[is_right]))
+    by_class = {
+        name: {
+            "precision": right / answers if answers else 0.0,
+            "recall": right / samples,
+            "f1": 2 * right / (samples + answers),
+            "accuracy": right / samples,
+            "samples": samples,
+        }
+        for name, samples, answers, right in zip(classes, *counts)
+        if samples
+    }
+    return {
+        "accuracy": float(is_right.mean()),
+        "accuracy_interval": interval(int(is_right.sum()), len(labels)),
+        "balanced_accuracy": float(np.mean([each["recall"] for each in by_class.values()])),
+        "samples": len(labels),
+        "by_class": by_class,
+    }
+
+
+def in_words(figures: Mapping[str, Any]) -> str:
+    accuracy, count, (low, high) = figures["accuracy"], figures["samples"], figures["accuracy_interval"]
+    return (
+        f"{accuracy:.2%} ({round(accuracy * count):,} of {count:,}; {CONFIDENCE:.0%} interval {low:.1%} to {high:.1%}; "
+        f"balanced {figures['balanced_accuracy']:.1%})"
+    )
+
+
+def diagnose(seen: Mapping[str, Any], unseen: Mapping[str, Any] | None, settings: Mapping[str, Any]) -> str:
+    """A sentence on how the model fits, from its figures on training samples and on others."""
+    scores = f"{seen['accuracy']:.0%} of the training samples right"
+    scores += f" and {unseen['accuracy']:.0%} of the others" if unseen else ""
+    pretrained = [] if settings["pretrained"] else ["--pretrained for photos"]
+    # The intervals keep a few unlucky samples from passing for a gap.
+    if unseen and seen["accuracy_interval"][0] - unseen["accuracy_interval"][1] > GAP:
+        flip = [] if settings["flip"] else ["--flip if a mirrored picture keeps its class"]
+        cures = _any_of("more pictures", *flip, "a larger --shift", *pretrained)
+        return f"The model overfits: it gets {scores}; try {cures}."
+    if seen["accuracy"] < FITTED:
+        shift = ["a smaller --shift"] if settings["shift"] else []
+        cures = _any_of("more --epochs", *shift, "another --lr", *pretrained)
+        return f"The model underfits: it gets only {scores}; try {cures}."
+    judged = unseen or seen
+    if judged["accuracy"] - judged["balanced_accuracy"] > GAP:
+        cure = "more pictures of them" if settings["balance"] else "--balance, or more pictures of them"
+        return f"The model gets {scores}, but does worse on the rare classes; try {cure}."
+    if unseen is None:
+        return f"The model gets {scores}, and without held-out samples nothing shows how it does on new ones."
+    if seen["accuracy"] - unseen["accuracy"] > GAP:
+        return f"The model gets {scores}, so it may overfit; more held-out samples would tell."
+    return f"The model fits well: it gets {scores}."
+
+
+def _any_of(*cures: str) -> str:
+    return f"{', '.join(cures[:-1])}, or {cures[-1]}"
