@@ -8,16 +8,18 @@ from functools import cache
 
 import numpy as np
 
+from ..kernels.backend import backend_of
+
 
 @cache
 def generator() -> np.random.Generator:
     """The generator behind initialisers, dropout and shuffling. Its state is `generator().bit_generator.state`."""
-    return np.random.default_rng()
+    return backend_of().new_generator()
 
 
 def manual_seed(seed: int) -> None:
     """Make every later random draw repeatable."""
-    generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
+    generator().bit_generator.state = backend_of().new_generator(seed).bit_generator.state
 
 
 def rewinder() -> Callable[[], None]:

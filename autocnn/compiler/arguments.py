@@ -14,6 +14,7 @@ def call_with_tensors(step: Callable[..., Any], args: tuple[Any, ...], kwargs: d
     containers: list[Any] = []
 
     def converted(value: Any) -> Any:
+        stand_in: Any
         if isinstance(value, np.ndarray):
             stand_in = tensor(value) if value.dtype.kind in "biuf" else value
         elif isinstance(value, tuple):

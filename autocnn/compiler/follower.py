@@ -11,7 +11,7 @@ from ..autograd import Node, Observer, Op, Tensor, observe, state
 from ..kernels import host
 from ..nn import Parameter
 from ..ops.indexing import Index, Put
-from ..ops.shape import Concatenate
+from ..ops.shape import Concatenate, Rearrange
 from ..tracing.source import quoted, user_line
 from . import skip_backward, skip_modules
 from .backlog import Backlog, Pending
@@ -24,7 +24,7 @@ PLAIN_VISITS = 2  # a program takes time to make, so a path must first show that
 _SMALL = 1024  # entries
 _TENSORS = {Tensor, Parameter}
 # These ops run at once on plain data. So a random crop or shift of the batch does not start a new path.
-_MOVES = {Index, Put, Concatenate}
+_MOVES = {Index, Put, Concatenate, Rearrange}
 _array, _number = attrgetter("_array"), attrgetter("number")
 
 

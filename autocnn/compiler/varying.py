@@ -11,9 +11,11 @@ import numpy as np
 
 from ..autograd import Op, Tensor, wrap
 from ..kernels.reference.indexing import is_basic
+from ..kernels.reference.rearranging import rearranged
 from ..kernels.types import Array, Kernels
 from ..ops.base import Constant
 from ..ops.indexing import Index, IndexAdd, Put
+from ..ops.shape import Rearrange, RearrangeBack
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +25,7 @@ class Varying(Constant):
     outline: Any
 
     def forward(self, kernels: Kernels, *arrays: Array) -> Any:
-        return arrays[-1][()].forward(kernels, *arrays[:-1])
+        return arrays[-1].item().forward(kernels, *arrays[:-1])
 
 
 def as_input(op: Op) -> Tensor:
@@ -33,10 +35,14 @@ def as_input(op: Op) -> Tensor:
 
 
 def outline_of(op: Any, inputs: Sequence[Tensor]) -> Any:
-    """The op without its floats or the position of its slice. None if it has neither."""
+    """The op without its floats or the positions that it picks. None if it has neither."""
     if type(op) in (Index, IndexAdd, Put) and is_basic(op.key):
         whole = op.shape if type(op) is IndexAdd else inputs[0].shape
         return type(op), whole, np.broadcast_to(False, whole)[op.key].shape
+    if type(op) is Rearrange:
+        return Rearrange, rearranged(op.runs, inputs[0]._array).shape
+    if type(op) is RearrangeBack:
+        return RearrangeBack, op.shape
     settings = tuple(getattr(op, field.name) for field in fields(op)) if is_dataclass(op) else ()
     others = _without_floats(settings)
     return None if others == settings else (type(op), others)

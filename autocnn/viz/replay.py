@@ -15,7 +15,7 @@ from ..tracing import Recorder
 from .names import name_everything
 from .record import Record
 
-_FORGOTTEN = "a later backward has released this graph's values; run the forward pass again"
+_FORGOTTEN = "a later backward has released this graph's values, or a compiled step has; run the forward pass again"
 _UNREPEATABLE = "backward has freed this graph, and an op gives another result when run again; look before backward"
 
 
@@ -28,10 +28,10 @@ def replay(t: Tensor, model: Module | None = None) -> Record:
             "this tensor has no graph: it was made under no_grad, detached, returned by a compiled step, "
             "or computed from no tensor with requires_grad=True"
         )
+    result = t._read()  # first, since a compiled step makes the real nodes only now
     nodes, recorder, root = reverse_order([t._node]), Recorder(with_locations=False), t._node or t
     gap = None
     totals: dict[Any, Tensor] = {}
-    result = t._read()
     with undisturbed(), no_grad():
         copies, lost = _run_again(nodes, recorder, root, result)
         freed = any(node.extras is None for node in nodes)

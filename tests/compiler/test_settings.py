@@ -56,6 +56,7 @@ VARYING = {
     "batch_norm": lambda x, n: F.batch_norm(x, None, None, training=True, eps=0.1 + n),
     "row": lambda x, n: x[np.int64(n)],
     "crop": lambda x, n: x[n : n + 2, :, 1:],
+    "roll": lambda x, n: x.roll(1 + n, 0),
     "put": with_row,
     "module": with_setting,
 }
@@ -147,6 +148,16 @@ def test_a_skipped_module_shows_its_last_op(freed):
         return type(y.grad_fn).__name__, repr(y).split("op=")[1]
 
     assert warmed_up(step, X)(X) == step(ac.tensor(X))
+
+
+def test_the_viewer_sees_all_the_ops_of_a_skipped_module():
+    model = trainer()[0]
+
+    def step(x):
+        return str(ac.viz.explain(model(x).sum(), model[0].weight, (0, 0)))
+
+    compiled = ac.compile(step)
+    assert [compiled(X) for _ in range(4)] == [step(ac.tensor(X))] * 4
 
 
 def test_backward_from_another_thread_is_refused_clearly():
