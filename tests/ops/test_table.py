@@ -168,9 +168,10 @@ def built_in_ops(base=ac.Op):
 
 def test_every_op_has_a_row():
     for module in pkgutil.walk_packages(ac.__path__, "autocnn."):
-        if not module.name.startswith(("autocnn.kernels.", "autocnn.__main__")):
+        if not module.name.startswith(("autocnn.kernels.", "autocnn.checking.", "autocnn.__main__")):
             importlib.import_module(module.name)
-    without_a_row = set(built_in_ops())
+    # The checker's own ops hand on PyTorch's results, and tests/checking covers them.
+    without_a_row = {name for name in built_in_ops() if not name.startswith("autocnn.checking.")}
 
     class Register(Observer):
         def applied(self, op, inputs, outputs):
