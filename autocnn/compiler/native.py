@@ -21,10 +21,13 @@ def is_native(trace: Trace, instruction: Instruction) -> bool:
     return (is_small or is_float32(computation)) and backend_of().takes(computation)
 
 
-def segment(instructions: list[Instruction], inputs: list[int], outputs: list[int], fixed: int) -> Callable[..., Any]:
+def segment(
+    instructions: list[Instruction], inputs: list[int], outputs: list[int], fixed: int, gives_results: bool
+) -> Callable[..., Any]:
     """Instructions with no Python between them, as one function from the inputs to a tuple of the outputs.
 
-    The last `fixed` inputs are weights that the step leaves as they are.
+    The last `fixed` inputs are weights that the step leaves as they are. A segment that `gives_results` of the whole
+    step keeps its arrays to fill them again. Any other lets them go, so that a long step needs little memory.
     """
 
     def compute(kernels: Kernels, *arrays: Array) -> tuple[Array, ...]:
@@ -37,4 +40,5 @@ def segment(instructions: list[Instruction], inputs: list[int], outputs: list[in
     def one_by_one(*arrays: Array) -> tuple[Array, ...]:
         return tuple(map(np.array, compute(host, *arrays)))  # copies, since an output may be a view of an input
 
-    return Executable(compute, one_by_one, least_entries=0, reuse=len(outputs) > 4, fixed=fixed).run
+    reuse = gives_results and len(outputs) > 4
+    return Executable(compute, one_by_one, least_entries=0, reuse=reuse, fixed=fixed).run

@@ -84,7 +84,8 @@ def _schedule(trace: Trace, fixed: set[int]) -> list[Instruction]:
             made = [value for instruction in phase for value in instruction.outputs]
             inputs = sorted(read.difference(made), key=lambda value: (value in fixed, value))
             outputs = [value for value in made if value in needed_later]
-            program = segment(phase, inputs, outputs, len(fixed.intersection(inputs)))
+            gives_results = not set(trace.outputs).isdisjoint(outputs)
+            program = segment(phase, inputs, outputs, len(fixed.intersection(inputs)), gives_results)
             calls.append(Instruction(program, tuple(inputs), tuple(outputs)))
         needed_later |= read
     return calls[::-1]
