@@ -151,7 +151,11 @@ def complete(model: str, asked: Settings, train: Dataset) -> Settings:
     if model not in RECIPES:  # a net without batch norm may not bear the default model's rate
         recipe |= OPTIMIZERS["adamw"][1]
     if asked.get("optimizer", recipe["optimizer"]) != recipe["optimizer"]:
-        recipe |= OPTIMIZERS[asked["optimizer"]][1]
+        usual = OPTIMIZERS[asked["optimizer"]][1]
+        gentleness = recipe["lr"] / OPTIMIZERS["adamw"][1]["lr"]
+        recipe |= usual
+        if asked.get("pretrained") and usual is not _SEARCH:  # the usual rates are for random weights
+            recipe["lr"] *= gentleness
     if recipe["batch_size"] > 8:  # a small set still gets several steps an epoch
         recipe["batch_size"] = min(recipe["batch_size"], max(8, samples // 8))
     if asked.get("balance"):  # weights would multiply the share that smoothing gives to the rare classes

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import autocnn as ac
+from autocnn.cli import settings
 from autocnn.models import hub
 from autocnn.models.resnet import IMAGENET_MEAN, IMAGENET_STD, imagenet_batch
 from autocnn.training import tuning
@@ -92,8 +93,8 @@ def test_mistakes(quick, words, message):
     assert message in quick.refuses("train", *words.split())
 
 
-def test_the_network_prepares_small_grey_pictures_itself(published):
-    torch = pytest.importorskip("torch")
+def test_the_network_prepares_small_grey_pictures_itself(published, tmp_path):
+    torch, runtime = pytest.importorskip("torch"), pytest.importorskip("onnxruntime")
     from tests.export.torch_resnet import TorchResNet18
 
     model, theirs = ac.models.pretrained("resnet18", 3, (1, 28, 20), weights=published), TorchResNet18(3)
@@ -103,6 +104,15 @@ def test_the_network_prepares_small_grey_pictures_itself(published):
     mean, deviation = (torch.tensor(each).view(3, 1, 1) for each in (IMAGENET_MEAN, IMAGENET_STD))
     expected = theirs.eval()((large - mean) / deviation).detach().numpy()
     np.testing.assert_allclose(ac.predict(model, x), expected, atol=1e-4)
+    ac.export_onnx(model, x[:1], tmp_path / "a.onnx")
+    [exported] = runtime.InferenceSession(tmp_path / "a.onnx").run(None, {"input": x})
+    np.testing.assert_allclose(exported, expected, atol=1e-4)
+
+
+def test_another_optimiser_gets_a_gentle_rate_too():
+    train = ac.data.Dataset(np.zeros((500, 1, 2, 2)))
+    asked = ({"pretrained": "resnet18", "optimizer": name} for name in ("adamw", "adam", "lbfgs"))
+    assert [settings.complete("resnet18", each, train)["lr"] for each in asked] == pytest.approx([5e-4, 5e-4, 1])
 
 
 def test_resnet50_knows_a_cat_and_a_coffee(published):
