@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels.types import Array
 
 CONFIDENCE = 0.95
-FITTED = 0.9  # a training accuracy below this is underfitting
+FITTED = 0.95  # a training accuracy below this is underfitting
 GAP = 0.05  # between two accuracies, the least that is worth a remark
 
 
@@ -57,26 +57,29 @@ def diagnose(seen: Mapping[str, Any], unseen: Mapping[str, Any] | None, settings
     """A sentence on how the model fits, from its figures on training samples and on others."""
     scores = f"{seen['accuracy']:.0%} of the training samples right"
     scores += f" and {unseen['accuracy']:.0%} of the others" if unseen else ""
-    pretrained = [] if settings["pretrained"] else ["--pretrained for photos"]
-    # The intervals keep a few unlucky samples from passing for a gap.
-    if unseen and seen["accuracy_interval"][0] - unseen["accuracy_interval"][1] > GAP:
-        flip = [] if settings["flip"] else ["--flip if a mirrored picture keeps its class"]
-        cures = _any_of("more pictures", *flip, "a larger --shift", *pretrained)
-        return f"The model overfits: it gets {scores}; try {cures}."
-    if seen["accuracy"] < FITTED:
-        shift = ["a smaller --shift"] if settings["shift"] else []
-        cures = _any_of("more --epochs", *shift, "another --lr", *pretrained)
-        return f"The model underfits: it gets only {scores}; try {cures}."
     judged = unseen or seen
-    if judged["accuracy"] - judged["balanced_accuracy"] > GAP:
-        cure = "more pictures of them" if settings["balance"] else "--balance, or more pictures of them"
-        return f"The model gets {scores}, but does worse on the rare classes; try {cure}."
+    has_gap = seen["accuracy"] - judged["accuracy"] > GAP
+    neglects_rare = judged["accuracy"] - judged["balanced_accuracy"] > GAP
+    unused = ["--balance for the rare classes"] if neglects_rare and not settings["balance"] else []
+    unused += [] if settings["pretrained"] else ["--pretrained for photos"]
+    # The intervals keep a few unlucky samples from passing for a gap.
+    if seen["accuracy_interval"][0] - judged["accuracy_interval"][1] > GAP:
+        flip = [] if settings["flip"] else ["--flip if a mirrored picture keeps its class"]
+        cures = _any_of("more pictures", *flip, "a larger --shift", *unused)
+        return f"The model overfits: it gets {scores}; try {cures}."
+    if seen["accuracy"] < (FITTED - GAP if has_gap else FITTED):
+        shift = ["a smaller --shift"] if settings["shift"] else []
+        cures = _any_of("more --epochs", *shift, "another --lr", *unused)
+        return f"The model underfits: it gets only {scores}; try {cures}."
+    if neglects_rare:
+        cures = _any_of("more pictures of them", *unused)
+        return f"The model gets {scores}, but does worse on the rare classes; try {cures}."
     if unseen is None:
         return f"The model gets {scores}, and without held-out samples nothing shows how it does on new ones."
-    if seen["accuracy"] - unseen["accuracy"] > GAP:
+    if has_gap:
         return f"The model gets {scores}, so it may overfit; more held-out samples would tell."
     return f"The model fits well: it gets {scores}."
 
 
 def _any_of(*cures: str) -> str:
-    return f"{', '.join(cures[:-1])}, or {cures[-1]}"
+    return f"{', '.join(cures[:-1])}, or {cures[-1]}" if len(cures) > 1 else cures[0]

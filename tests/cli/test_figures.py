@@ -43,6 +43,8 @@ def scoring(right, count):
         ((500, 500), (140, 200), "The model overfits"),
         ((400, 500), (100, 200), "The model overfits"),
         ((350, 500), (136, 200), "The model underfits"),
+        ((460, 500), (184, 200), "The model underfits"),
+        ((465, 500), (34, 40), "may overfit"),
         ((500, 500), (8, 10), "may overfit"),
         ((496, 500), (194, 200), "fits well"),
         ((500, 500), None, "without held-out samples"),
