@@ -127,7 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=4)
     args = parser.parse_args()
     counts = [1, *(range(2, 65) if args.every else args.threads)]
-    header("Workload", "Threads", "Simulated ms", "Efficiency (target)", "Over fewer threads", "Python, ms", "Planning, s")
+    header("Workload", "Threads", "Simulated ms", "Efficiency (target)", "Above fewer", "Python, ms", "Planning, s")
     with mock.patch.object(program, "_driver", lambda: simulator), mock.patch.object(workers, "start"):
         for name in args.workloads:
             report(name, simulate(name, counts, args.rounds), args.stages)

@@ -16,8 +16,6 @@ from .plan import Plan, Task, length
 from .routines import locality as routines
 from .routines.vectors import LANES
 
-_TILE_REACH = 5  # a tile of six cells mixes a pixel with those up to this far away
-
 
 def _magnitudes(plan: Plan, x: Buffer) -> Buffer:
     """The largest absolute value in each pixel of channels-last maps. All three directions share it."""
@@ -39,7 +37,9 @@ def _magnitudes(plan: Plan, x: Buffer) -> Buffer:
 def _sources(window: Window, axis: int, backward: bool) -> np.ndarray:
     """The table for one axis that routines/locality.py describes."""
     size, stride, padding, dilation, extent, count = (field[axis] for field in window)
-    taps, margin = dilation * np.arange(size), _TILE_REACH * dilation
+    # A tile of six cells reaches this far past a window. Stacked kernels are cut into pieces of two cells or more.
+    margin = dilation * (6 - size if stride == 1 and size <= 5 else 5)
+    taps = dilation * np.arange(size)
     if backward:
         extent, count = count, extent
         read, between_outputs = np.divmod(np.arange(count)[:, None] + padding - taps, stride)
@@ -58,12 +58,15 @@ def _redo(
     has_empty_windows = any(table[:, routines.WITNESS].min() < 0 for table in tables)
     shapes = *window.size, x.shape[1], *y.shape[1:], *x.strides, x.shape[3], sizes.size // len(sizes)
     constants = [Buffer.holding(values, np.int64) for values in ((*shapes, has_empty_windows), *tables)]
-    bias = Buffer.holding(np.zeros(y.shape[1])) if bias is None else bias
+    zeros = Buffer.holding(np.zeros(max(x.shape[1] * x.strides[1], y.shape[1])))
+    bias = zeros if bias is None else bias
 
     @plan.job(y.size // y.shape[1], (), (y,), (y, x, sizes), seldom_reads=(w, bias))
     def _(task: Task, y: Buffer, x: Buffer, sizes: Buffer) -> None:
         rows = task.part(len(y) * y.shape[2])
-        task.call(routines.redo_outputs(rounds, backward), y, x, w, bias, sizes, *constants, rows.start, rows.stop)
+        task.call(
+            routines.redo_outputs(rounds, backward), y, x, w, bias, zeros, sizes, *constants, rows.start, rows.stop
+        )
 
 
 def mend_rounding(

@@ -111,6 +111,13 @@ def reusing(makers: Sequence[Callable[[], Array]]) -> Callable[[], tuple[Array, 
     return make_all
 
 
+def _drop_free(blocks: list[tuple[Array, int]]) -> int:
+    """Give back those that no array is using, and count them."""
+    before = len(blocks)
+    blocks[:] = [block for block in blocks if _references(block) > _FREE]
+    return before - len(blocks)
+
+
 def _trim(needed: int) -> None:
     """Let go of blocks that would make the pool twice as large as it ever had to be."""
     global _most_in_use, _abandoned
@@ -122,9 +129,7 @@ def _trim(needed: int) -> None:
             del blocks[:32]
             _abandoned += 1
         elif excess > 0:
-            kept = [block for block in blocks if _references(block) > _FREE]
-            excess -= size * (len(blocks) - len(kept))
-            blocks[:] = kept
+            excess -= size * _drop_free(blocks)
 
 
 class _Workspace(threading.local):
@@ -144,6 +149,9 @@ def workspace(size: int) -> Array:
         _give_back_idle_memory()
     if len(_workspace.array) < size:
         _workspace.array = _Workspace.array  # first, so that the old and the new one are never both held
+        if size > _TOLERATED // 2:  # a compiled step's workspace takes the place of the arrays that its ops made
+            for blocks in list(_blocks.values()):
+                _drop_free(blocks)
         memory, start = _new_block(size_class(size))
         _workspace.array = memory[start : start + size_class(size)]
     return _workspace.array
@@ -162,7 +170,7 @@ def _give_back_idle_memory() -> None:
         idle += max(0, len(_workspace.array) - _period.workspace)
         if idle > max(_TOLERATED, 2 * (held - idle)):
             for _, blocks in unasked:
-                blocks[:] = [block for block in blocks if _references(block) > _FREE]
+                _drop_free(blocks)
             _workspace.array, _most_in_use, _period.owed = _Workspace.array, 0, idle / 2
     _period.runs = _period.workspace = 0
     _period.blocks.clear()

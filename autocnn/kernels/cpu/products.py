@@ -29,6 +29,7 @@ _ZEROS = Buffer.holding(np.zeros(2 * WIDEST * LANES))
 
 @lru_cache(256)
 def offsets(shape: Shape, strides: Shape) -> Buffer:
+    """The offset of every entry of such an array, in order. A tile may read a few zeros past the end."""
     table = np.zeros(1, np.int64)
     for size, stride in zip(shape, strides):
         table = np.add.outer(table, np.arange(size) * stride).ravel()
@@ -71,7 +72,7 @@ def contract(
     """
     row_axes, depth_axes = slice(1, c.ndim - 1), slice(c.ndim - 1, a.ndim - lanewise)
     a_rows, c_rows = (offsets(c.shape[row_axes], t.strides[row_axes]) for t in (a, c))
-    a_depths, b_depths = (offsets(b.shape[1:-1], steps) for steps in (a.strides[depth_axes], b.strides[1:-1]))
+    a_depths, b_depths = (offsets(b.shape[1:-1], s) for s in (a.strides[depth_axes], b.strides[1:-1]))
     rows, depth, columns = slice(0, len(a_rows)), slice(0, len(a_depths)), slice(0, c.shape[-1])
     if share == "any" and len(a_rows) < c.shape[-1] and c.shape[-1] >= 2 * LANES * task.share[1]:
         columns = task.part(c.shape[-1], LANES)
@@ -130,31 +131,26 @@ def _multiply(
     task: Task, a: _Matrices, b: _Matrices, c: _Matrices, bias: Buffer | None, add: bool, lanewise: bool
 ) -> None:
     """Calls of the micro-kernel for c = a @ b."""
-    groups, depth, row_step = len(c.data), len(b.rows), b.data.strides[-2]
+    groups, depth, row_stride = len(c.data), len(b.rows), b.data.strides[-2]
+    group_strides = a.data.strides[0], b.data.strides[0], c.data.strides[0], 0 if bias is None else bias.strides[0]
     for column, width, count in _panels(c.data.shape[-1], PANEL * (2 if len(c.rows) == 1 else 1), groups == 1):
         if groups == 1:  # the micro-kernel's loop over groups is free to go through the panels
-            steps = count, width if lanewise else 0, width, width, 0 if bias is None else width
+            strides = width if lanewise else 0, width, width, 0 if bias is None else width
         else:
-            steps = (
-                groups,
-                a.data.strides[0],
-                b.data.strides[0],
-                c.data.strides[0],
-                0 if bias is None else bias.strides[0],
-            )
+            count, strides = groups, group_strides
         left = a.data.view((), (), column * a.data.strides[-1]) if lanewise else a.data
         right, result = b.data.view((), (), column * b.data.strides[-1]), c.data.view((), (), column)
         start, vectors = _ZEROS if bias is None else bias.view((), (), column), ceil_div(width, LANES)
         depth_block = ceil_div(depth, ceil_div(depth, product.BLOCK // (vectors * LANES)))
         # Rows of b are slow to read in place if they share cache sets, or if their vectors straddle cache lines.
-        is_awkward = row_step % (8 * LANES) == 0 or (row_step % LANES > 0 and vectors > 1)
+        is_awkward = row_stride % (8 * LANES) == 0 or (row_stride % LANES > 0 and vectors > 1)
         for row, height, tile in _row_tiles(len(c.rows), vectors):
             mode = product.ADD if add else 0
             mode |= product.PACKED if is_awkward and height >= 30 and not lanewise else 0
             operands = left, a.rows.view((), (), row), a.columns, right, b.rows, result, c.rows.view((), (), row), start
             routine = product.product(tile, vectors, width % LANES > 0, lanewise)
-            task.call(routine, *operands, mode, height, depth, depth_block, width, *steps, task.queue)
-            task.fetches += steps[0] * ceil_div(height, tile) * depth
+            task.call(routine, *operands, mode, height, depth, depth_block, width, count, *strides, task.queue)
+            task.fetches += count * ceil_div(height, tile) * depth
 
 
 def _row_tiles(height: int, vectors: int) -> list[tuple[int, int, int]]:

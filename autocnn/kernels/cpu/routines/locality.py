@@ -137,68 +137,72 @@ def _judge(sizes: Floats, at: int, shapes: Ints, row: Ints, column: Ints, enough
     own = _window_peak(sizes, at, shapes, row, column)
     if own > enough:
         return _KEEP
+    if own == 0:
+        return _BIAS_ALONE
     corner = at + row[FIRST] * width + column[FIRST]
     around = _peak(sizes, corner, row[END] - row[FIRST], width, column[END] - column[FIRST])
-    if around <= own * RATIO and around < HUGE:
-        return _KEEP
-    return _COMPUTE if own else _BIAS_ALONE
+    return _KEEP if around <= own * RATIO and around < HUGE else _COMPUTE
 
 
 @helper
-def _aim(starts: Ints, shapes: Ints, sample: int, row: int, columns: Ints, pixels: Ints, tap: int) -> None:
-    """Where in x each of the pixels finds this tap of a row; -1 for the padding."""
-    for t in range(_AT_ONCE):
-        column = columns[pixels[t] * (TAPS + shapes[COLUMNS]) + TAPS + tap]
-        start = sample * shapes[SAMPLE_STEP] + row * shapes[ROW_STEP] + column * shapes[COLUMN_STEP]
-        starts[t] = start if column >= 0 else -1
+def _source(x: Floats, zeros: Floats, shapes: Ints, columns: Ints, pixel: int, tap: int) -> Floats:
+    """What a tap reads for one output pixel: a pixel in this row of x, or zeros in the padding."""
+    column = columns[pixel * (TAPS + shapes[COLUMNS]) + TAPS + tap]
+    return shifted_floats(x, column * shapes[COLUMN_STEP]) if column >= 0 else zeros
 
 
-@helper
-def _compute_forward(y: Floats, x: Floats, w: Floats, bias: Floats, shapes: Ints, sample: int, row: Ints,
-                     columns: Ints, pixels: Ints) -> None:  # fmt: skip
-    """Some pixels of one row of y. w is (rows, columns, inputs, outputs)."""
-    inputs, outputs, starts, sums = shapes[INPUTS], shapes[OUTPUTS], _four_integers(), registers()
-    for c in range(0, outputs, 2 * LANES):
-        for n in range(2 * _AT_ONCE):
-            sums[n] = load(bias, c + n % 2 * LANES, outputs - c - n % 2 * LANES)
-        for tap in range(shapes[ROWS] * shapes[COLUMNS]):
-            source_row = row[TAPS + tap // shapes[COLUMNS]]
-            _aim(starts, shapes, sample, source_row, columns, pixels, tap % shapes[COLUMNS])
-            for i in range(inputs if source_row >= 0 else 0):
-                at = (tap * inputs + i) * outputs + c
-                low, high = load(w, at, outputs - c), load(w, at + LANES, outputs - c - LANES)
-                for t in range(_AT_ONCE):
-                    if starts[t] >= 0:
-                        value = x[starts[t] + i * shapes[INPUT_STEP]]
-                        sums[2 * t], sums[2 * t + 1] = sums[2 * t] + value * low, sums[2 * t + 1] + value * high
-        for n in range(2 * _AT_ONCE):
-            store(y, pixels[n // 2] * outputs + c + n % 2 * LANES, sums[n], outputs - c - n % 2 * LANES)
+def _computer(backward: bool) -> Any:
+    """A function that computes four pixels in one row of y, from one sample x. w has its outputs last in memory.
 
+    Going forward, the lanes hold different outputs. Going `backward`, they hold parts of one sum.
+    """
+    channels_at_once, inputs_at_once = (2, LANES) if backward else (2 * LANES, 1)
 
-@helper
-def _compute_backward(y: Floats, x: Floats, w: Floats, bias: Floats, shapes: Ints, sample: int, row: Ints,
-                      columns: Ints, pixels: Ints) -> None:  # fmt: skip
-    """The same for an input's gradient. Its inputs are the last axis of w, so the lanes share each sum."""
-    inputs, outputs, starts, sums = shapes[INPUTS], shapes[OUTPUTS], _four_integers(), registers()
-    for c in range(0, outputs, 2):
-        other = min(c + 1, outputs - 1)
-        for n in range(2 * _AT_ONCE):
-            sums[n] = splat(0.0)
-        for tap in range(shapes[ROWS] * shapes[COLUMNS]):
-            source_row = row[TAPS + tap // shapes[COLUMNS]]
-            _aim(starts, shapes, sample, source_row, columns, pixels, tap % shapes[COLUMNS])
-            for i in range(0, inputs if source_row >= 0 else 0, LANES):
-                low = load(w, (tap * outputs + c) * inputs + i, inputs - i)
-                high = load(w, (tap * outputs + other) * inputs + i, inputs - i)
-                for t in range(_AT_ONCE):
-                    if starts[t] >= 0:
-                        values = load(x, starts[t] + i, inputs - i)
-                        sums[2 * t], sums[2 * t + 1] = sums[2 * t] + values * low, sums[2 * t + 1] + values * high
-        for t in range(_AT_ONCE):
-            y[pixels[t] * outputs + c], y[pixels[t] * outputs + other] = (
-                lane_sum(sums[2 * t]),
-                lane_sum(sums[2 * t + 1]),
-            )
+    @helper
+    def add_products(sums: Any, t: int, source: Floats, at: int, lanes: int, low: Any, high: Any) -> None:
+        value = load(source, at, lanes) if backward else splat(source[at])
+        sums[2 * t], sums[2 * t + 1] = sums[2 * t] + value * low, sums[2 * t + 1] + value * high
+
+    @helper
+    def write(y: Floats, bias: Floats, c: int, outputs: int, low: Any, high: Any) -> None:
+        if backward:
+            y[c], y[min(c + 1, outputs - 1)] = lane_sum(low), lane_sum(high)
+        else:
+            store(y, c, low + load(bias, c, outputs - c), outputs - c)
+            store(y, c + LANES, high + load(bias, c + LANES, outputs - c - LANES), outputs - c - LANES)
+
+    @helper
+    def compute(y: Floats, x: Floats, w: Floats, bias: Floats, zeros: Floats, shapes: Ints, row: Ints, columns: Ints,
+                pixels: Ints) -> None:  # fmt: skip
+        inputs, outputs, input_step, sums = shapes[INPUTS], shapes[OUTPUTS], shapes[INPUT_STEP], registers()
+        for c in range(0, outputs, channels_at_once):
+            for n in range(2 * _AT_ONCE):
+                sums[n] = splat(0.0)
+            for i in range(shapes[ROWS]):
+                line = shifted_floats(x, row[TAPS + i] * shapes[ROW_STEP])
+                for j in range(shapes[COLUMNS] if row[TAPS + i] >= 0 else 0):
+                    first = _source(line, zeros, shapes, columns, pixels[0], j)
+                    second = _source(line, zeros, shapes, columns, pixels[1], j)
+                    third = _source(line, zeros, shapes, columns, pixels[2], j)
+                    fourth = _source(line, zeros, shapes, columns, pixels[3], j)
+                    tap = shifted_floats(w, (i * shapes[COLUMNS] + j) * inputs * outputs)
+                    for k in range(0, inputs, inputs_at_once):
+                        if backward:
+                            low = load(tap, c * inputs + k, inputs - k)
+                            high = load(tap, min(c + 1, outputs - 1) * inputs + k, inputs - k)
+                        else:
+                            low = load(tap, k * outputs + c, outputs - c)
+                            high = load(tap, k * outputs + c + LANES, outputs - c - LANES)
+                        add_products(sums, 0, first, k * input_step, inputs - k, low, high)
+                        add_products(sums, 1, second, k * input_step, inputs - k, low, high)
+                        add_products(sums, 2, third, k * input_step, inputs - k, low, high)
+                        add_products(sums, 3, fourth, k * input_step, inputs - k, low, high)
+            write(shifted_floats(y, pixels[0] * outputs), bias, c, outputs, sums[0], sums[1])
+            write(shifted_floats(y, pixels[1] * outputs), bias, c, outputs, sums[2], sums[3])
+            write(shifted_floats(y, pixels[2] * outputs), bias, c, outputs, sums[4], sums[5])
+            write(shifted_floats(y, pixels[3] * outputs), bias, c, outputs, sums[6], sums[7])
+
+    return compute
 
 
 @routine
@@ -206,12 +210,12 @@ def redo_outputs(rounds: bool, backward: bool) -> Any:
     """Compute the spoiled outputs in rows `first` to `end` of y directly. Rows are counted through the batch.
 
     If the method `rounds` as Winograd's does, `sizes` are the magnitudes of x. Else only a NaN or an infinity spreads,
-    and `sizes` is the memory of x itself.
+    and `sizes` is the memory of x itself. `zeros` can be read like a pixel of x.
     """
-    compute = _compute_backward if backward else _compute_forward
+    compute = _computer(backward)
 
-    def loop(y: Floats, x: Floats, w: Floats, bias: Floats, sizes: Floats, shapes: Ints, rows: Ints, columns: Ints,
-             first: int, end: int) -> None:  # fmt: skip
+    def loop(y: Floats, x: Floats, w: Floats, bias: Floats, zeros: Floats, sizes: Floats, shapes: Ints, rows: Ints,
+             columns: Ints, first: int, end: int) -> None:  # fmt: skip
         outputs, out_height, out_width = shapes[OUTPUTS], shapes[OUT_HEIGHT], shapes[OUT_WIDTH]
         pixels, is_safe, peak = _four_integers(), False, 0.0
         for line in range(first, end):
@@ -235,7 +239,8 @@ def redo_outputs(rounds: bool, backward: bool) -> Any:
                         pixels[t] = q
                     count += 1
                 if count == _AT_ONCE or (count and q + 1 == out_width):
-                    compute(targets, x, w, bias, shapes, sample, row, columns, pixels)
+                    maps = shifted_floats(x, sample * shapes[SAMPLE_STEP])
+                    compute(targets, maps, w, bias, zeros, shapes, row, columns, pixels)
                     count = 0
 
     return loop

@@ -3,7 +3,7 @@
     c[c_rows[i] + j] = c[...] or bias[j], + the sum over k of a[a_rows[i] + a_depths[k]] * b[b_depths[k] + j]
 
 Tables of offsets stand in for strides, so a row of `a` can be a window of an image and nothing is unfolded.
-The arithmetic leaves the memory bus idle, so meanwhile it fetches what the steps after it will touch.
+The arithmetic leaves the memory bus idle, so meanwhile it fetches what the jobs after it will touch.
 """
 
 from __future__ import annotations
