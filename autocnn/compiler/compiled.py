@@ -21,7 +21,7 @@ class Compiled:
     def __init__(self, step: Callable[..., Any], exact_start: bool) -> None:
         update_wrapper(self, step, updated=())
         self._step, self._exact_start = step, exact_start
-        self._paths = Paths()
+        self._paths = Paths(exact_start)
         self.replays = 0  # how many calls have been replayed
         self.why_not_replayed: str | None = None  # of the latest call
 
@@ -40,7 +40,7 @@ class Compiled:
         if state.observers:
             self._explain(f"another tool or compiled step is following the call at {quoted(user_line())}")
             return call_with_tensors(self._step, args, kwargs)
-        follower = Follower(self._paths, self._exact_start)
+        follower = Follower(self._paths)
         state.observers = (follower,)
         try:
             if kwargs or not _TENSORS.issuperset(map(type, args)):

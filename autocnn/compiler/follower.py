@@ -31,8 +31,8 @@ _array, _number = attrgetter("_array"), attrgetter("number")
 class Follower(Observer):
     """Lets the ops of one call wait. While another tool observes too, ops run at once, so that it sees their values."""
 
-    def __init__(self, paths: Paths, exact_start: bool) -> None:
-        self.paths, self.exact_start = paths, exact_start
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
         self.backlog = Backlog(paths.root)
         self.log: skip_modules.Log | None = None  # while a module's shortcut is being noted
         self.in_backward = False
@@ -70,7 +70,8 @@ class Follower(Observer):
 
     def _as_varying(self, op: Op, inputs: Sequence[Tensor], key: Key) -> Varying | None:
         """What to put on the path for this op, if ops of its name have been seen to change their settings."""
-        if self.exact_start or type(op) is Varying:  # with an exact start, earlier calls must not decide the program
+        # With an exact start, earlier calls must not decide the program.
+        if self.paths.exact_start or type(op) is Varying:
             return None
         outline, names = outline_of(op, inputs), self.paths.varying
         if outline is None:
@@ -125,7 +126,7 @@ class Follower(Observer):
             self.log.note(op, inputs, outputs)
 
     def call_module(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if type(module) not in skip_modules.BUILT_IN or kwargs or self.log or len(state.observers) > 1:
+        if self.log or kwargs or not skip_modules.built_in_forward(type(module)) or len(state.observers) > 1:
             return None
         shortcuts = self.backlog.point.module_shortcuts.get(module, ())
         if shortcuts is None or not _TENSORS.issuperset(map(type, args)):
@@ -206,9 +207,9 @@ class Follower(Observer):
         ending = point.endings.setdefault(wanted, Ending(novelty))
         ending.visits += 1
         has_room = self.paths.programs < MOST_PROGRAMS
-        if self.exact_start or (ending.visits > PLAIN_VISITS and has_room):
+        if self.paths.exact_start or (ending.visits > PLAIN_VISITS and has_room):
             ending.replay = _program(backlog, sorted(wanted), tensors, bool(nodes))
-            self.paths.programs += 1
+            self.paths.note_program()
         if ending.visits <= PLAIN_VISITS and (backlog.has_values or not ending.replay):
             self.why_slow = self.why_slow or f"it is being recorded: {ending.novelty}"
             self.paths.note_miss()

@@ -14,6 +14,7 @@ from ..tracing import Instruction, Trace
 from .replay import Replay
 
 MOST_PROGRAMS = 32
+MOST_EXACT_PROGRAMS = 16
 MOST_WAITING_OPS = 10_000
 MOST_WAITING_BYTES = 64 * 2**20  # of the data that waiting ops keep alive, not counting the largest array
 MOST_MISSES = 256  # after this many runs without a program, the tree is thrown away and built again
@@ -92,9 +93,15 @@ class Point:
 class Paths:
     """The tree, kept within bounds."""
 
-    def __init__(self) -> None:
+    def __init__(self, exact_start: bool) -> None:
+        self.exact_start = exact_start  # whether a path gets its program at once
         self.root, self.programs, self._misses = Point(), 0, 0
         self.varying: set[str] = set()  # the names of the ops whose settings change from call to call
+
+    def note_program(self) -> None:
+        self.programs += 1
+        if self.programs >= MOST_EXACT_PROGRAMS:  # the step may never repeat, and then each call would wait for one
+            self.exact_start = False
 
     def note_miss(self) -> None:
         self._misses += 1

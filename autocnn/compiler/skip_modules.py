@@ -7,6 +7,7 @@ the walk can jump to the point that the module led to before. The path is the sa
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
@@ -20,11 +21,22 @@ from ..nn.mode import has_private_modes
 from .backlog import Backlog, Pending
 from .paths import Key, Point
 
-BUILT_IN = nn._FORWARDS
 MOST_SHORTCUTS = 8  # of one kind, from one point
 _IMMUTABLE = int, float, str, type(None), np.dtype, np.number, np.bool, frozenset
 _array, _requires_grad, _training = attrgetter("_array"), attrgetter("_requires_grad"), attrgetter("training")
 _forward = attrgetter("__class__.forward")
+
+_CONSTRUCTION = {"__init__", "__module__", "__doc__", "__firstlineno__", "__static_attributes__"}
+
+
+@lru_cache(256)
+def built_in_forward(kind: Any) -> Any:
+    """The `forward` of a built-in layer, or of a subclass that only has its own constructor. Else None."""
+    while kind not in nn._FORWARDS:
+        if len(kind.__bases__) != 1 or not _CONSTRUCTION.issuperset(vars(kind)):
+            return None
+        kind = kind.__base__
+    return nn._FORWARDS[kind]
 
 
 class Snapshot:
@@ -45,7 +57,7 @@ class Snapshot:
         if isinstance(value, Tensor):
             self.tensors[value] = None
             return value._node is None
-        if type(value) in BUILT_IN and _forward(value) is BUILT_IN[type(value)]:
+        if isinstance(value, nn.Module) and _forward(value) is built_in_forward(type(value)):
             self.modules.append(value)
             attributes = vars(value)
             self._containers.append(attributes.values())

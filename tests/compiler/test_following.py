@@ -202,3 +202,27 @@ def test_why_another_tool_turns_replays_off():
     with ac.detect_anomaly():
         step(X)
     assert "another tool" in step.why_not_replayed
+
+
+def test_an_exact_start_gives_way_when_the_step_never_repeats():
+    step = ac.compile(lambda x: x + 1, exact_start=True)
+    for size in range(1, 3 * paths.MOST_EXACT_PROGRAMS):
+        assert step(np.zeros(size)).tolist() == [1] * size
+    assert step._paths.programs == paths.MOST_EXACT_PROGRAMS
+
+
+def test_a_subclass_is_skipped_only_if_it_adds_nothing_but_a_constructor():
+    class Block(nn.Sequential):
+        def __init__(self):
+            super().__init__(nn.Tanh(), nn.Sigmoid())
+
+    class Shortened(Block):
+        depth = 2
+
+        def __iter__(self):
+            return iter(list(super().__iter__())[: Shortened.depth])
+
+    block, shortened = warmed_up(Block(), X), warmed_up(Shortened(), X)
+    Shortened.depth = 1
+    np.testing.assert_allclose(shortened(X).numpy(), np.tanh(X))
+    assert list(block._paths.root.module_shortcuts) == [block._step]
