@@ -113,6 +113,7 @@ def test_moving_values_about(seed):
     runs = tuple(
         runs_of(np.pad(np.arange(size), width, mode)) if any(width) else None for size, width in zip(shape, widths)
     )
+    rolled = tuple(runs_of(np.roll(np.arange(size), 3)) for size in shape)
     key = reference.indexing.Slicing((slice(None, None, -1), ..., slice(1, None, 2)))
 
     def compute(kernels, x, y, positions):
@@ -125,6 +126,7 @@ def test_moving_values_about(seed):
             kernels.take_add(axis, shape[axis], x, positions),
             kernels.rearrange(runs, x),
             kernels.rearrange_back(runs, shape, kernels.rearrange(runs, y)),
+            kernels.rearrange_back(rolled, shape, x),
             kernels.cumulative_sum(axis, x),
             kernels.embed(key, shape, y[key]),
             kernels.overwrite(key, x, y[key]),

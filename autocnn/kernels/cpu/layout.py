@@ -6,32 +6,33 @@ from itertools import product
 from ..geometry import Window
 from ..types import Shape
 from .buffers import CHANNELS_LAST, FLOAT32, Buffer
-from .nests import Space, emit, merged_axes
+from .nests import Axis, Space, emit, merged_axes
 from .plan import Plan, Task
 from .routines import copying
 from .routines.nest import Body, Target
 from .routines.vectors import LANES
 
 ZERO = Buffer.holding(0.0)
+_LEAST_TURNED = 8  # along either axis of a transposition; a thinner tile is quicker entry by entry
 
 
 def emit_copy(task: Task, target: Buffer, source: Buffer) -> None:
     """This task's share of target[...] = source."""
     order = tuple(sorted(range(target.ndim), key=lambda axis: -abs(target.strides[axis])))
-    steps = [(target.strides[axis], source.strides[axis]) for axis in order if target.shape[axis] > 1]
-    if source.dtype == FLOAT32 and steps and steps[-1][0] == 1 and steps[-1][1] > 1 and any(at == 1 for _, at in steps):
-        _emit_transpose(task, target, source, order)
+    *outer, inner = merged_axes(Space(order), target.shape, (target.strides, source.strides))
+    across = [axis for axis in outer if axis.strides[1] == 1 and axis.size >= _LEAST_TURNED]
+    if source.dtype == FLOAT32 and across and inner.size >= _LEAST_TURNED and inner.strides[0] == 1 < inner.strides[1]:
+        outer.remove(across[0])
+        _emit_transpose(task, target, source, [*outer, across[0], inner])
     else:
         body = Body((source.dtype,), (), (), (Target(0, target.dtype),))
         emit(task, body, b"", Space(order), target.shape, (source, target))
 
 
-def _emit_transpose(task: Task, target: Buffer, source: Buffer, order: Shape) -> None:
-    """Each array is contiguous along another axis, so whole tiles are turned in registers."""
-    merged = merged_axes(Space(order), target.shape, (target.strides, source.strides))
-    *axes, inner = [(axis.size, *axis.strides) for axis in merged]
-    axes.append(axes.pop([at for _, _, at in axes].index(1)))
-    sizes, tos, ats = map(list, zip(*[(1, 0, 0)] * (2 - len(axes)), *axes, inner))
+def _emit_transpose(task: Task, target: Buffer, source: Buffer, axes: list[Axis]) -> None:
+    """The target is contiguous along the last axis and the source along the one before, so whole tiles are turned."""
+    axes = [Axis(1, False, (0, 0)), *axes] if len(axes) < 3 else axes
+    sizes, tos, ats = map(list, zip(*((axis.size, *axis.strides) for axis in axes)))
     axis = next((a for a, size in enumerate(sizes) if size >= 8 * task.share[1]), sizes.index(max(sizes)))
     part = task.part(sizes[axis], LANES if axis >= len(sizes) - 2 and sizes[axis] >= 4 * LANES else 1)
     sizes[axis] = part.stop - part.start

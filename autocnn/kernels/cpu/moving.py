@@ -127,6 +127,8 @@ def rearrange(plan: Plan, runs: Runs, x: Buffer) -> Buffer:
 def rearrange_back(plan: Plan, runs: Runs, shape: Shape, dy: Buffer) -> Buffer:
     order = common_order(dy.ndim, [dy])
     dx, adding = Buffer.new(shape, order), Body((FLOAT32,), (), (), (Target(0, FLOAT32, np.add),))
+    if all(map(_takes_each_once, runs, shape)):
+        return _assemble(plan, dx, [(place, piece) for piece, place in _pieces(runs, dy, dx)])
     untouched = [axis for axis in order if not runs[axis] and shape[axis] > 1]
     by_sample = () if runs[0] else samples_first(dx, dy)
 
@@ -149,6 +151,15 @@ def rearrange_back(plan: Plan, runs: Runs, shape: Shape, dy: Buffer) -> Buffer:
             emit(alone, adding, b"", Space(order, _repeated_axes(place), accumulates=True), piece.shape, (piece, place))
 
     return dx
+
+
+def _takes_each_once(runs: tuple[Run, ...] | None, size: int) -> bool:
+    ends = 0
+    for run in sorted(runs or [Run(0, 1, size)]):
+        if (run.start, run.step) != (ends, 1):
+            return False
+        ends += run.length
+    return ends == size
 
 
 def _repeated_axes(x: Buffer) -> Shape:
