@@ -74,8 +74,8 @@ jit._object_code = every_other
 OBSTACLES = {
     "NUMBA_DISABLE_JIT is set": ("", {"NUMBA_DISABLE_JIT": "1"}),
     "NUMBA_OPT is 0": ("", {"NUMBA_OPT": "0"}),
-    "import of numba halted": ("import sys; sys.modules['numba'] = None", {}),
-    "import of llvmlite halted": ("import sys; sys.modules['llvmlite'] = None", {}),
+    "numba": ("import sys; sys.modules['numba'] = None", {}),
+    "llvmlite": ("import sys; sys.modules['llvmlite'] = None", {}),
     "cannot allocate executable memory": (NO_EXECUTABLE_MEMORY, {}),
     "unknown memory layout": (ROUTINES + "driver.TUPLE_ITEMS += 1", {}),
     "gave wrong numbers": (WRONG_CODE, {}),
