@@ -26,7 +26,7 @@ def constant(values: Array) -> Array:
 
 
 def reduction(reducer: np.ufunc, axes: Shape, x: Array) -> Array:
-    return reducer.reduce(x, axes, keepdims=True)  # type: ignore[call-overload]
+    return reducer.reduce(x, axes, keepdims=True)
 
 
 @dataclass(eq=False, slots=True)
@@ -252,7 +252,7 @@ def _where(computation: Computation, condition: Any, a: Any, b: Any) -> Symbol:
 
 
 def _clip(computation: Computation, x: Any, low: Any, high: Any) -> Any:
-    return elementwise.clip(x, -np.inf if low is None else low, np.inf if high is None else high)
+    return computation.kernels.clip(x, -np.inf if low is None else low, np.inf if high is None else high)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -265,11 +265,11 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
-@elementwise.erf.register(Symbol)  # type: ignore[arg-type]
+@elementwise.erf.register(Symbol)
 def _erf(x: Symbol) -> Symbol:
     return x.computation.entrywise(elementwise.erf, [x], x.dtype, x.dtype)
 
 
-@update.laid_out_like.register(Symbol)  # type: ignore[arg-type]
+@update.laid_out_like.register(Symbol)
 def _laid_out_like(old: Symbol, new: Symbol) -> Symbol:
     return old.computation.entrywise(update.laid_out_like, [old, new], old.dtype, old.dtype, old.dtype)

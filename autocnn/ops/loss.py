@@ -12,7 +12,7 @@ from ..kernels.reference import loss as formulas
 from ..kernels.types import Array, Kernels
 from .activation import log_softmax, softplus
 from .base import Constant, Formula, Fused, cast, floating
-from .elementwise import absolute, clip, exp, isfinite, log, square, where
+from .elementwise import absolute, clip, exp, isfinite, log, logical_not, square, where
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,7 +196,7 @@ def nll_loss(
     """The negative log-likelihood of class indices, given log-probabilities."""
     reduction = _checked_reduction(reduction, older)
     rows, targets, places = _rows_and_targets("nll_loss", input, target, weight, ignore_index, reduction, 0.0)
-    terms = -targets * where((targets == 0) & ~isfinite(rows), 0, rows)
+    terms = -targets * where(logical_not(isfinite(rows)) & (targets == 0), 0, rows)
     return terms.sum(axis=1).reshape(places) if reduction == "none" else terms.sum()
 
 

@@ -186,3 +186,36 @@ def test_an_ignored_row_may_hold_anything(rows, stray):
 def test_a_formula_that_reads_its_values_runs_in_numpy():
     x = np.arange(1000, dtype=np.float32)
     assert (host.fuse(lambda x: np.sort(x)[::-1] if x.max() > 1 else x, x) == x[::-1]).all()
+
+
+MOVES = [
+    lambda a, b: a * b,
+    lambda a, b: a - b,
+    lambda a, b: np.maximum(a, 0) * 0.5,
+    lambda a, b: np.tanh(a) + b,
+    lambda a, b: np.where(a > 0, b, a),
+    lambda a, b: a.mean(axis=(0, 2, 3), keepdims=True) + b,
+    lambda a, b: a.mean(axis=(2, 3), keepdims=True),
+    lambda a, b: a.max(axis=1, keepdims=True) - a,
+    lambda a, b: a[:, ::-1] + b[::-1],
+    lambda a, b: np.concatenate([a[:, 1:], a[:, :1]], 1) if a.shape[1] > 1 else a,
+    lambda a, b: a.reshape(len(a), -1).reshape(a.shape),
+]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_drawn_programs_whose_values_have_many_readers(seed):
+    """Whichever values are stored, computed again or kept within a sweep, the results are NumPy's."""
+    rng = np.random.default_rng(seed)
+    choices, shape = rng.integers(1 << 30, size=(24, 3)).tolist(), (rng.choice([1, 5, 16]), 20, 9, 24)
+
+    def formula(*inputs):
+        values = list(inputs)
+        for move, recent, any_other in choices:
+            values.append(MOVES[move % len(MOVES)](values[-1 - recent % 3], values[any_other % len(values)]))
+        return tuple(values[::-7])
+
+    arrays = laid_out(rng, shape), laid_out(rng, shape), laid_out(rng, (1, 20, 1, 1))
+    for got, wanted in zip(generated(formula, *arrays, threads=seed % 3 + 1), formula(*arrays), strict=True):
+        assert got.shape == wanted.shape
+        assert np.mean(~np.isclose(got, wanted, 1e-4, 1e-4)) < 1e-4  # rounding may turn a rare comparison

@@ -115,7 +115,8 @@ def _add(plan: Plan, loop: Loop, by_sample: bool, partials: dict[int, Buffer] | 
 
 def _add_with_partials(plan: Plan, loop: Loop) -> None:
     """Each task reduces its share into memory of its own, and a second job joins those in a fixed order."""
-    widened, partials, joins, results = list(loop.body.targets), {}, [], []
+    widened, partials, results = list(loop.body.targets), {}, []
+    joins: list[Target] = []
     for number, (target, result) in enumerate(zip(loop.body.targets, loop.targets)):
         if target.reducer:
             dtype = np.dtype(np.float64) if target.reducer is np.add and target.dtype == FLOAT32 else target.dtype

@@ -77,7 +77,8 @@ def concatenate(plan: Plan, axis: int, *parts: Buffer) -> Buffer:
 def pad(plan: Plan, widths: tuple[tuple[int, int], ...], value: float, x: Buffer) -> Buffer:
     shape = [before + size + after for size, (before, after) in zip(x.shape, widths)]
     inside = y = Buffer.new(shape, common_order(x.ndim, [x]))
-    pieces, fill = [], Buffer.holding(value)
+    pieces: list[tuple[Buffer, Buffer]] = []
+    fill = Buffer.holding(value)
     for axis in y.order:
         start, others = widths[axis][0], (slice(None),) * axis
         stop = start + x.shape[axis]

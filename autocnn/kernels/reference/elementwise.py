@@ -42,7 +42,7 @@ _each_erf = np.frompyfunc(math.erf, 1, 1)
 
 @fused()
 @singledispatch
-def erf(x: Array) -> Array:
+def erf(x: Any) -> Any:
     """The error function. NumPy lacks it, so other types of array register their own here."""
     return np.asarray(_each_erf(x), x.dtype)
 

@@ -6,6 +6,7 @@ The result has the same order, less the gradients.
 
 from collections.abc import Callable
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ..types import Array
 
 
 @singledispatch
-def laid_out_like(old: Array, new: Array) -> Array:
+def laid_out_like(old: Any, new: Any) -> Any:
     """Layers keep their weights in the order in memory that their kernels read fastest."""
     if new.strides == old.strides:
         return np.asarray(new)

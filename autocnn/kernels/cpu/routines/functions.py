@@ -1,5 +1,8 @@
 """exp, log and their relatives on vectors of float32. Each is right to a few units in the last place."""
 
+# NumPy's type stubs do not know that its functions take a Vector.
+# mypy: disable-error-code="call-overload"
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -31,13 +31,9 @@ from . import vectors
 # A routine's parameters are all 64-bit integers or pointers, so one calling sequence serves every routine. A float
 # would travel in another register, and Apple's convention packs narrower values more tightly on the stack.
 Floats: TypeAlias = Any
-Doubles: TypeAlias = Any
 Ints: TypeAlias = Any
-Int32s: TypeAlias = Any
 Bytes: TypeAlias = Any
-Real: TypeAlias = int  # the bits of a float64, for `vectors.real`
-_POINTERS = {"Floats": types.float32, "Doubles": types.float64, "Ints": types.int64}
-_POINTERS |= {"Int32s": types.int32, "Bytes": types.uint8}
+_POINTERS = {"Floats": types.float32, "Ints": types.int64, "Bytes": types.uint8}
 MOST_ARGUMENTS = 19
 ENTRY = "routine"
 _CODE_OPTIONS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT"  # of numba.config

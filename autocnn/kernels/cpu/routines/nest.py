@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -116,9 +117,9 @@ class _Place(NamedTuple):
             builder.store(builder.extract_element(value, I32(lane)), self._entry(lane, value.type.element), align=1)
 
 
-def _splat(builder: Any, scalar: Any, dtype: np.dtype, count: int) -> Vector:
+def _splat(builder: Any, scalar: Any, dtype: np.dtype, width: int) -> Vector:
     single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
-    return Vector(builder, single, dtype).shuffled([0] * count)
+    return Vector(builder, single, dtype).shuffled([0] * width)
 
 
 class _Writer:
@@ -126,7 +127,7 @@ class _Writer:
 
     def __init__(self, builder: Any, body: Body, nest: Nest, table: Any) -> None:
         self.builder, self.body, self.nest = builder, body, nest
-        slots = (builder.gep(table, [I64(8 * n)]) for n in range(1 << 30))
+        slots = (builder.gep(table, [I64(8 * n)]) for n in count())
         numbers = (builder.load(builder.bitcast(slot, I64.as_pointer())) for slot in slots)
         self.sizes = [next(numbers) for _ in range(nest.depth)]
         self.strides = [[next(numbers) for _ in range(nest.depth)] for _ in nest.directions]
@@ -173,8 +174,8 @@ class _Writer:
         """The processor does not foresee a walk down the columns of a block, so ask for the next block's lines."""
         moves = [level == self.nest.depth for level in self.nest.levels]
         moves += [not target.reducer for target in self.body.targets]
-        for array in np.flatnonzero(moves):
-            if self.nest.directions[array] == FORWARD:
+        for array, is_moving in enumerate(moves):
+            if is_moving and self.nest.directions[array] == FORWARD:
                 emit_prefetch(self.builder, pointers[array], self.strides[array][self.nest.vector_level - 1])
 
     def _compute(self, level: int, places: list[_Place]) -> None:

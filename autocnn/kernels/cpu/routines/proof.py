@@ -21,7 +21,7 @@ from llvmlite import binding
 from .. import memory, workers
 from . import driver, jit, vectors
 from .jit import Floats, routine
-from .vectors import LANES, exp, load, store
+from .vectors import LANES, load, store
 
 _TASKS, _ENTRIES = 2, 37  # the entries of a task end in a part of a vector
 _NUMBERS = range(1, 17)  # with them, `probe` takes as many arguments as a routine may
@@ -113,7 +113,7 @@ def probe() -> Any:
         squares += i * i + j * j + k * k + m * m + n * n + p * p + q * q + r * r
         scale = math.pow(squares, 1 / r) + math.log(x[0])
         for at in range(0, count, LANES):
-            store(y, at, exp(load(x, at, count - at)) * scale, count - at)
+            store(y, at, (load(x, at, count - at) + 1.0) * scale, count - at)
 
     return loop
 
@@ -134,5 +134,5 @@ def _run_program() -> None:
     run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)(driver.run())
     status = run(entry.ctypes.data, arrays)
     scale = sum(number**2 for number in _NUMBERS) ** (1 / _NUMBERS[-1]) + np.log(x[:, :1])
-    if status != driver.DONE or not np.allclose(y, np.exp(x) * scale, rtol=1e-5):
+    if status != driver.DONE or not np.allclose(y, (x + 1) * scale, rtol=1e-5):
         raise RuntimeError("a trial of the compiled code gave wrong numbers")

@@ -148,20 +148,13 @@ store = instruction(types.void, None, types.int64, vector, types.int64)(emit_sto
 splat = instruction(vector, vector)(lambda builder, value: value)
 select = instruction(vector, mask, vector, vector)(lambda builder, chosen, a, b: builder.select(chosen, a, b))
 first_lanes = instruction(mask, types.int64)(_first_lanes)
-sqrt = instruction(vector, vector)(lambda builder, x: call(builder, f"sqrt.v{LANES}f32", VECTOR, x))
 address_of = instruction(types.int64, None)(lambda builder, pointer: builder.ptrtoint(pointer, I64))
-real = instruction(types.float64, types.int64)(lambda builder, bits: builder.bitcast(bits, ir.DoubleType()))
 
 
 @instruction(types.float32, vector)
 def lane_sum(builder: Any, x: Any) -> Any:
     zero = ir.FloatType()(0)
     return call(builder, f"vector.reduce.fadd.v{LANES}f32", zero.type, zero, x, fastmath=("reassoc",))
-
-
-@instruction(types.float32, vector)
-def lane_max(builder: Any, x: Any) -> Any:
-    return call(builder, f"vector.reduce.fmax.v{LANES}f32", ir.FloatType(), x)
 
 
 def stack(kind: Any, count: int) -> Any:
@@ -195,28 +188,3 @@ for _symbol, _sign in (operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"
     _operator(_symbol, mask, vector, lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b))
 _operator(operator.ne, mask, vector, lambda builder, a, b: builder.fcmp_unordered("!=", a, b))
 _operator(operator.or_, mask, mask, lambda builder, a, b: builder.or_(a, b))
-
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's lowest bits
-
-
-@instruction(vector, vector)
-def _power_of_two(builder: Any, rounded: Any) -> Any:
-    exponent = builder.add(builder.bitcast(rounded, INTEGERS), broadcast(builder, I32(127)))
-    return builder.bitcast(builder.shl(exponent, broadcast(builder, I32(23))), VECTOR)
-
-
-@helper
-def exp_parts(x: Any, low: float, high: float) -> tuple[Any, Any]:
-    """(s, p) with exp(x) = s * (1 + p), after x is clipped to [low, high] within [-88, 89]. A NaN stays."""
-    x = select(x < low, low, select(x > high, high, x))
-    rounded = x * 1.4426950408889634 + _ROUNDER
-    n = rounded - _ROUNDER
-    r = x - n * 0.693359375 + n * 2.1219444005469057e-4  # ln 2 in two parts, the first exact when multiplied
-    series = 1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))))
-    return _power_of_two(rounded), r + r * r * series
-
-
-@helper
-def exp(x: Any) -> Any:
-    scale, rest = exp_parts(x, -88.0, 89.0)
-    return scale * (1.0 + rest)
