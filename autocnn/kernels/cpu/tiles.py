@@ -51,12 +51,12 @@ class Tiling(NamedTuple):
         size, shift = (self.side, self.window.padding) if kind in (EXPAND, SPREAD) else (self.output_side, (0, 0))
         table = _table(self, shift, (len(maps), *maps.shape[2:]), maps.strides)[tiles]
         strides = [gap * stride for gap, stride in zip(self.window.dilation, maps.strides[2:])]
+        arguments = maps, *strides, table, len(table), maps.shape[1], points, *points.strides[:2], extra
         if kind in (COLLECT, SPREAD):
-            routine = routines.to_cells(kind, size, self.side)
+            task.call(routines.to_cells(kind, size, self.side), *arguments)
         else:
             cold = len(maps) * maps.strides[0] * 4 > CACHE  # smaller maps have been fetched by the sweep
-            routine = routines.to_points(kind, size, self.side, False, cold)
-        task.call(routine, maps, *strides, table, len(table), maps.shape[1], points, *points.strides[:2], extra)
+            task.call(routines.to_points(kind, size, self.side, False), *arguments, cold)
 
     def transform_kernels(self, task: Task, w: Buffer, points: Buffer) -> None:
         near = _near(task, w)
@@ -64,8 +64,8 @@ class Tiling(NamedTuple):
             emit_copy(replace(task, share=(0, 1)), near, w)
         outputs, inputs, size, _ = w.shape
         cells = near, *near.strides[2:], _kernel_table(inputs, near.strides[1])
-        routine = routines.to_points(EVALUATE, size, self.side, True, False)
-        task.call(routine, *cells, inputs, outputs, points, *points.strides[:2], None)
+        routine = routines.to_points(EVALUATE, size, self.side, True)
+        task.call(routine, *cells, inputs, outputs, points, *points.strides[:2], None, False)
 
     def collect_kernels(self, task: Task, dw: Buffer, points: Buffer, add: bool) -> None:
         near = dw if add else _near(task, dw)

@@ -177,11 +177,12 @@ def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
         adding_up = (groups - 1) * dw.size / 3 / plan.threads
         return rounds * tiling.points * (cycles(down, tiles, across) * spilling + _TRANSFORM * transforms) + adding_up
 
-    acrosses, downs = (sorted({min(channels, _BLOCK >> n) for n in range(3)}) for channels in (outputs, inputs))
-    groups = sorted({ceil_div(plan.threads, count) for count in (1, 2, 4, 8, 16, plan.threads)})
-    split = min(product(acrosses, downs, groups), key=split_cycles)
+    sides = [sorted({min(channels, _BLOCK >> n) for n in range(3)}) for channels in (outputs, inputs)]
+    splits = [(across, down, groups) for across, down in product(*sides) for groups in range(1, plan.threads + 1)]
+    split = min(splits, key=split_cycles)
+    sweeping = ceil_div(len(x), ceil_div(len(x), plan.threads)) if len(x) > plan.threads else plan.threads
     # A sweep finds its maps in the cache, which is worth some extra work.
-    if max(inputs, outputs) <= _BLOCK and split_cycles((outputs, inputs, plan.threads)) <= 1.15 * split_cycles(split):
+    if max(inputs, outputs) <= _BLOCK and split_cycles((outputs, inputs, sweeping)) <= 1.15 * split_cycles(split):
         _weight_grad_in_sweep(plan, tiling, [x, dy, marks], dw)
         return dw
     _weight_grad_in_blocks(plan, tiling, [x, dy, marks], dw, split)

@@ -101,7 +101,7 @@ def _scale(point: int, side: int) -> float:
 
 
 @routine
-def to_points(kind: int, size: int, side: int, is_kernel: bool, cold: bool) -> Any:
+def to_points(kind: int, size: int, side: int, is_kernel: bool) -> Any:
     """From tiles of size x size cells to their points. A tile counts as zeros if its sample is marked in `skipped`.
 
     `cold` cells are fetched one tile ahead, since the processor cannot follow so many streams.
@@ -110,7 +110,7 @@ def to_points(kind: int, size: int, side: int, is_kernel: bool, cold: bool) -> A
     fresh = 2 if kind == EXPAND else 0  # the columns before this one are shared with the previous tile
 
     def loop(cells: Floats, row_step: int, column_step: int, tiles: Ints, count: int, channels: int,
-             points: Floats, point_step: int, tile_step: int, skipped: Floats) -> None:  # fmt: skip
+             points: Floats, point_step: int, tile_step: int, skipped: Floats, cold: int) -> None:  # fmt: skip
         t = registers()
         for n in range(count):
             inside = -1 if is_kernel else tiles[FIELDS * n + INSIDE]
@@ -118,9 +118,10 @@ def to_points(kind: int, size: int, side: int, is_kernel: bool, cold: bool) -> A
                 inside = 0
             for c in range(0, channels, LANES):
                 cell, point, lanes = tiles[FIELDS * n] + c, n * tile_step + c, channels - c
-                for i in range(size if cold else 0):
-                    for j in range(fresh, size):
-                        prefetch(cells, tiles[FIELDS * (n + 1)] + c + i * row_step + j * column_step)
+                if cold and not is_kernel:
+                    for i in range(size):
+                        for j in range(fresh, size):
+                            prefetch(cells, tiles[FIELDS * (n + 1)] + c + i * row_step + j * column_step)
                 for j in range(size):
                     for i in range(size):
                         if inside >> (6 * i + j) & 1:
