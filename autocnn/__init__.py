@@ -195,7 +195,7 @@ from .spellings.shapes import (
 )  # fmt: skip
 from .system import launched_as as _launched_as
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _accept_input_and_other(globals())
 
