@@ -61,10 +61,10 @@ def page(
         *(f"<p>{escape(line)}</p>" for line in summary.splitlines()),
         "<nav>" + "".join(f'<a href="{to}">{text}</a>' for text, to in links.items()) + "</nav>",
         f'<h2>Training curves</h2><div class="curves">{"".join(map(_image, curves.values(), curves))}</div>',
-        _gradients(gradients),
         f"<h2>Classes</h2>{_by_class(data.labels, chosen, classes)}",
         f'<h2>Confusion matrix</h2><div class="wide">{_confusion(data.labels, chosen, classes)}</div>',
         f"<h2>Worst mistakes</h2>{_mistakes(data, chosen, probabilities, classes, look)}",
+        _gradients(gradients),
         f"<h2>Settings</h2>{_table(used)}</html>",
     ]
     return "\n".join(parts).encode(errors="replace")

@@ -144,10 +144,10 @@ def stored_reading_options(description: Mapping[str, Any]) -> Settings:
     return reading_options({name: description["settings"].get(name) for name in READING_AGAIN})
 
 
-def complete(model: str, asked: Settings, train: Dataset) -> Settings:
-    """Every setting, for this training set."""
+def complete(model: str, asked: Settings, train: Dataset, mistakes: int | None = None) -> Settings:
+    """Every setting, for this training set. `mistakes` are those of a pretrained network's new head."""
     samples, from_scratch = len(train), RECIPES.get(model, RECIPES[DEFAULT])
-    recipe = asdict(fine_tuning_recipe(train.shape, samples) if asked.get("pretrained") else from_scratch)
+    recipe = asdict(fine_tuning_recipe(train.shape, samples, mistakes) if asked.get("pretrained") else from_scratch)
     if model not in RECIPES:  # a net without batch norm may not bear the default model's rate
         recipe |= OPTIMIZERS["adamw"][1]
     if asked.get("optimizer", recipe["optimizer"]) != recipe["optimizer"]:
@@ -177,7 +177,7 @@ def _refuse_unused(asked: Settings, settings: Settings) -> None:
     kind = OPTIMIZERS[settings["optimizer"]][0]
     if asked.get("momentum") and not issubclass(kind, optim.SGD):
         raise ValueError(f"--momentum is for --optimizer sgd, minibatch or batch, not {settings['optimizer']}")
-    for name in "label_smoothing", "balance":
+    for name in "label_smoothing", "balance", "pretrained":
         if asked.get(name) and settings["loss"] != "cross_entropy":
             raise ValueError(f"--{name.replace('_', '-')} is for --loss cross_entropy, not {settings['loss']}")
 

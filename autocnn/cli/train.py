@@ -142,7 +142,9 @@ def _train(
     manual_seed(chosen.get("seed", 0))  # a user's file may draw weights as it is run
     make = find_maker(name)
     source = args.data or (stored["data"] if stored else "digits")
-    reading = settings.reading_options(chosen) | ({"max_side": MOST_SIDE} if chosen.get("pretrained") else {})
+    reading: dict[str, Any] = settings.reading_options(chosen) | (
+        {"max_side": MOST_SIDE} if chosen.get("pretrained") else {}
+    )
     splits = datasets.load(source, **reading, like=stored["preprocessing"] if stored else None)
     if len(splits.classes) < 2:
         raise ValueError(f"{source}: a classifier needs two classes or more, and there is only {splits.classes[0]!r}")
@@ -153,8 +155,9 @@ def _train(
         raise ValueError(f"{source} has {samples:,} samples, but had {stored['samples']:,} when {path} was started")
     choosing = chosen.get("restarts", 1) > 1 or chosen.get("patience") is not None
     train, validation = split_off_validation(splits, chosen.get("validation") or None, needed=choosing)
+    asked = chosen
     if not stored:
-        chosen = settings.complete(name, chosen, train)
+        chosen = settings.complete(name, asked, train)
     if chosen["shift"] >= max(train.shape[1:]) > 1:
         raise ValueError(f"--shift {chosen['shift']} would move pictures of {train.shape[1:]} pixels out of sight")
     if start and chosen["restarts"] > 1:
@@ -162,10 +165,15 @@ def _train(
 
     arguments = stored["arguments"] if stored else starting.model_arguments(name, train, chosen, start)
     model = build(make, name, arguments)
-    has_new_head = start and starting.give_weights(model, start, splits.classes, bool(chosen["pretrained"]))
+    class_weights = settings.class_weights(chosen, train)
+    if start and starting.give_weights(model, start, splits.classes, bool(chosen["pretrained"])):
+        say(f"starting from {weights or 'the ImageNet weights'}, under a new head")
+        if chosen["pretrained"]:
+            mistakes = fit_head(model, train, class_weights)
+            say(f"the head alone gets {1 - mistakes / len(train):.1%} right, with each picture left out in turn")
+            chosen = settings.complete(name, asked, train, mistakes)
     if chosen["pretrained"]:
         freeze(model)
-    class_weights = settings.class_weights(chosen, train)
     loss = settings.make_loss(chosen, class_weights)
     criterion = Criterion(loss, train.labels)
     output, first_loss = try_out(model, name, train, criterion, chosen["batch_size"])
@@ -192,10 +200,6 @@ def _train(
         f"{'x'.join(map(str, train.shape))} in {len(splits.classes):,} classes, with {chosen['optimizer']}"
         + (f" on {world.size} ranks" if world.size > 1 else "")
     )
-    if start and has_new_head:
-        say(f"starting from {weights or 'the ImageNet weights'}, under a new head")
-        if chosen["pretrained"] and chosen["loss"] == "cross_entropy":
-            fit_head(model, train, class_weights)
     try:
         history = fit(
             model,

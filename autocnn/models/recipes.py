@@ -41,12 +41,16 @@ RECIPES = {
 }
 
 
-def fine_tuning_recipe(shape: Shape, samples: int) -> Recipe:
-    """How to train either ResNet from ImageNet's weights on this many pictures."""
+def fine_tuning_recipe(shape: Shape, samples: int, mistakes: int | None = None) -> Recipe:
+    """How to train either ResNet from ImageNet's weights, if its head alone gets `mistakes` of the pictures wrong.
+
+    Those pictures are all that the stages can learn from. With only a few, large steps just damage good features.
+    """
+    mistakes = samples // 4 if mistakes is None else mistakes
     return replace(
         RECIPES["resnet18"],
-        lr=0.001 * min(1, samples / 1000),  # a few large steps damage the features, and leave no time to mend them
-        epochs=4,
+        lr=max(1e-6, round(0.001 * min(1, mistakes / 250) ** 2, 6)),
+        epochs=4 if mistakes >= 25 else 1,
         min_steps=0,
         batch_size=min(32, max(8, samples // 8)),
         weight_decay=0,

@@ -36,12 +36,11 @@ def fine_tune(
     """Train what `models.pretrained` gives by the recipe of `autocnn train --pretrained`. `options` go to `fit`."""
     train, validation = split_off_validation(train, validation, needed=options.get("patience") is not None)
     train = as_dataset(train)
-    recipe = fine_tuning_recipe(train.shape, len(train))
+    freeze(model)
+    recipe = fine_tuning_recipe(train.shape, len(train), mistakes=fit_head(model, train))
     epochs = recipe.epochs if epochs is None else epochs
     lr = recipe.lr if lr is None else lr
     batch_size = batch_size or recipe.batch_size
-    freeze(model)
-    fit_head(model, train)
     optimizer = AdamW(model.parameters(), lr, weight_decay=recipe.weight_decay)
     cycle = OneCycleLR(optimizer, lr, total_steps=max(4, epochs * ceil(len(train) / batch_size)))
     loss = partial(F.cross_entropy, label_smoothing=recipe.label_smoothing)
@@ -57,8 +56,11 @@ def freeze(model: Module) -> None:
         norm.eval()
 
 
-def fit_head(model: Module, train: Dataset, class_weights: Array | None = None) -> None:
-    """Solve for `model.fc` by ridge regression. The errors of a random head would damage the stages below it."""
+def fit_head(model: Module, train: Dataset, class_weights: Array | None = None) -> int:
+    """Solve for `model.fc` by ridge regression. The errors of a random head would damage the stages below it.
+
+    Return how many samples it would get wrong, each if it had been left out.
+    """
     with borrowed(model), no_grad():
         features = np.concatenate([model.features(wrap(x)).numpy() for x, _ in pairs(train)])
     labels, classes = train.labels, len(model.fc.weight)
@@ -71,7 +73,13 @@ def fit_head(model: Module, train: Dataset, class_weights: Array | None = None) 
     scatter, by_class = weighted.T @ centred, np.zeros((classes, len(mean)))
     np.add.at(by_class, labels, weighted)
     ridge = RIDGE * np.trace(scatter) / len(labels) or 1
-    slopes = np.linalg.solve(scatter + ridge * np.eye(len(mean)), by_class.T).T
+    inverse = np.linalg.inv(scatter + ridge * np.eye(len(mean)))
+    slopes = by_class @ inverse
     shares = np.bincount(labels, weights, classes) / weights.sum()
     model.fc.weight.assign(LOGIT_SCALE * slopes)
     model.fc.bias.assign(LOGIT_SCALE * (shares - slopes @ mean))
+    # A sample's own label makes up this share of its scores. Without it, the best score is that of leaving it out.
+    leverage = weights / weights.sum() + (weighted @ inverse * centred).sum(axis=1)
+    scores = centred @ slopes.T + shares
+    scores[np.arange(len(labels)), labels] -= leverage
+    return int(np.count_nonzero(scores.argmax(axis=1) != labels))

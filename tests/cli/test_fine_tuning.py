@@ -109,10 +109,17 @@ def test_the_network_prepares_small_grey_pictures_itself(published, tmp_path):
     np.testing.assert_allclose(exported, expected, atol=1e-4)
 
 
+def test_few_mistakes_of_the_head_mean_little_training():
+    train, asked = ac.data.Dataset(np.zeros((1000, 1, 2, 2))), {"pretrained": "resnet18"}
+    recipes = [settings.complete("resnet18", asked, train, mistakes) for mistakes in (0, 125, 300)]
+    assert [(each["lr"], each["epochs"]) for each in recipes] == [(1e-6, 1), (2.5e-4, 4), (1e-3, 4)]
+    assert settings.complete("resnet18", asked | {"lr": 0.1}, train, 0)["lr"] == 0.1
+
+
 def test_another_optimiser_gets_a_gentle_rate_too():
     train = ac.data.Dataset(np.zeros((500, 1, 2, 2)))
     asked = ({"pretrained": "resnet18", "optimizer": name} for name in ("adamw", "adam", "lbfgs"))
-    assert [settings.complete("resnet18", each, train)["lr"] for each in asked] == pytest.approx([5e-4, 5e-4, 1])
+    assert [settings.complete("resnet18", each, train)["lr"] for each in asked] == pytest.approx([2.5e-4, 2.5e-4, 1])
 
 
 def test_resnet50_knows_a_cat_and_a_coffee(published):
@@ -137,13 +144,15 @@ def test_the_head_is_the_weighted_least_squares_one():
 
     random, model, by_class = np.random.default_rng(0), Plain(), np.array([0.5, 1, 3])
     x, y = random.random((40, 5), np.float32), random.integers(3, size=40)
-    tuning.fit_head(model, ac.data.Dataset(x, y), by_class)
+    mistakes = tuning.fit_head(model, ac.data.Dataset(x, y), by_class)
     weights = by_class[y]
     ridge = tuning.RIDGE * np.trace(np.cov(x.T, aweights=weights, ddof=0)) * weights.mean()
     rows = np.vstack([np.column_stack([x, np.ones(40)]) * weights[:, None] ** 0.5, ridge**0.5 * np.eye(5, 6)])
     targets = np.vstack([np.eye(3)[y] * weights[:, None] ** 0.5, np.zeros((5, 3))])
     solved = np.column_stack([p.detach().numpy() for p in model.fc.parameters()])
     np.testing.assert_allclose(solved, tuning.LOGIT_SCALE * np.linalg.lstsq(rows, targets)[0].T, atol=1e-4)
+    left_out = [rows[i] @ np.linalg.lstsq(np.delete(rows, i, 0), np.delete(targets, i, 0))[0] for i in range(40)]
+    assert mistakes == np.count_nonzero(np.argmax(left_out, axis=1) != y)
 
 
 @pytest.mark.parametrize("source", ["old", "old/model.safetensors"])
