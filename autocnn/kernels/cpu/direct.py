@@ -104,7 +104,8 @@ def weight_grad(plan: Plan, window: Window, groups: int, x: Buffer, dy: Buffer, 
         grads = _by_group(dy, groups, (0, 2, 3, 1))
         contract(task, patches, grads, _kernels(dw, groups, lanewise), None, add, share, 1, lanewise)
 
-    if dw.size * plan.threads > max((x.size + dy.size) // 2, 1 << 13):  # a copy of dw for each task would cost more
+    copies = dw.size * plan.sweeping_threads(len(x))  # in a sweep, each thread sums a gradient of its own
+    if copies > max((x.size + dy.size) // 2, 1 << 13):
         plan.job(work + dw.size / 4, (x, dy), (dw,))(lambda task: emit(task, x, dy, dw, False, "any"))
         return dw
     partials = Partials(dw, plan.threads)

@@ -118,6 +118,10 @@ class Plan:
 
         return add
 
+    def sweeping_threads(self, samples: int) -> int:
+        """How many threads a sweep keeps busy. Choices that rest on it stay the same when an idle thread is added."""
+        return ceil_div(samples, ceil_div(samples, self.threads)) if samples >= self.threads else self.threads
+
     def take_preparation(self, outputs: set[Memory]) -> tuple[Plan, list[Memory]]:
         """Move the jobs that depend on `fixed` inputs alone into a plan of their own; also gives what that makes."""
         constants = {memory for job in self.jobs for memory in job.reads if memory.constant is not None}

@@ -177,7 +177,7 @@ def _matrix_product(plan: Plan, a: Buffer, b: Buffer, c: Buffer, bias: Buffer | 
     """c = a @ b + bias, of two matrices."""
     (rows, depth), columns = a.shape, b.shape[1]
     work = cycles(rows, depth, columns) + b.size / 8
-    is_small = c.size <= CACHE // 16 and c.size * (plan.threads - 2) <= 2 * (a.size + b.size)
+    is_small = c.size <= CACHE // 16 and c.size * (plan.sweeping_threads(depth) - 2) <= 2 * (a.size + b.size)
     if a.strides[1] > a.strides[0] and is_small and bias is None and depth >= 8:
         return _summed_over_samples(plan, work, a.transpose((1, 0)), dense(plan, b), c)
     if rows <= 2 and b.memory in plan.fixed and columns <= 2 * LANES:  # so few sums would each wait for the last

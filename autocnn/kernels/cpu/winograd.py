@@ -167,25 +167,26 @@ def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
     tiling, marks = _tiling(window, len(x), outputs, inputs), locality.spoilers(plan, window, x, dy)
     dw = Buffer.new((outputs, inputs, *window.size), KERNEL_ORDER)
 
-    def split_cycles(split: Shape) -> float:
+    def split_cycles(split: Shape, threads: int) -> float:
         """For blocks of so many outputs and inputs, each summed in so many groups of tiles."""
         across, down, groups = split
-        rounds = ceil_div(ceil_div(outputs, across) * ceil_div(inputs, down) * groups, plan.threads)
+        rounds = ceil_div(ceil_div(outputs, across) * ceil_div(inputs, down) * groups, threads)
         tiles, vectors = ceil_div(len(x) * tiling.per_sample, groups), ceil_div(across, LANES)
         transforms = tiles * (vectors + ceil_div(down, LANES)) + 2 * down * vectors
         spilling = 1.1 if tiling.points * 4 * across * down > 2 * CACHE else 1
-        adding_up = (groups - 1) * dw.size / 3 / plan.threads
+        adding_up = (groups - 1) * dw.size / 3 / threads
         return rounds * tiling.points * (cycles(down, tiles, across) * spilling + _TRANSFORM * transforms) + adding_up
 
-    sides = [sorted({min(channels, _BLOCK >> n) for n in range(3)}) for channels in (outputs, inputs)]
-    splits = [(across, down, groups) for across, down in product(*sides) for groups in range(1, plan.threads + 1)]
-    split = min(splits, key=split_cycles)
-    sweeping = ceil_div(len(x), ceil_div(len(x), plan.threads)) if len(x) > plan.threads else plan.threads
-    # A sweep finds its maps in the cache, which is worth some extra work.
-    if max(inputs, outputs) <= _BLOCK and split_cycles((outputs, inputs, sweeping)) <= 1.15 * split_cycles(split):
+    def best_split(threads: int) -> Shape:
+        sides = [sorted({min(channels, _BLOCK >> n) for n in range(3)}) for channels in (outputs, inputs)]
+        return min(product(*sides, range(1, threads + 1)), key=lambda split: split_cycles(split, threads))
+
+    threads = plan.sweeping_threads(len(x))
+    in_sweep, in_blocks = split_cycles((outputs, inputs, threads), threads), split_cycles(best_split(threads), threads)
+    if max(inputs, outputs) <= _BLOCK and in_sweep <= 1.15 * in_blocks:  # a sweep finds its maps in the cache
         _weight_grad_in_sweep(plan, tiling, [x, dy, marks], dw)
         return dw
-    _weight_grad_in_blocks(plan, tiling, [x, dy, marks], dw, split)
+    _weight_grad_in_blocks(plan, tiling, [x, dy, marks], dw, best_split(plan.threads))
     return locality.mend_weight_grad(plan, window, x, dy, marks, dw)
 
 
