@@ -43,6 +43,8 @@ def gradcheck(
                 report.kernels_compared, report.failures = compare_kernels(whole, rng)
             users = (alone for alone in first.inquiry.each_input() if not alone.call.op.is_built_in)
             report.failures += filter(None, (compare_users_op(alone, rng) for alone in users))
+        if report.ok:
+            report.failures = whole.last_check()
         if report.ok and order == 2:
             report.failures = second_order(first, rng)
     report.notes = list(dict.fromkeys(report.notes + whole.notes))

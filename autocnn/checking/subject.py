@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,11 @@ import numpy as np
 from ..autograd import Observer, Op, Tensor, enable_grad, grad, no_grad, observe, reverse_order
 from ..autograd.backward import input_gradients
 from ..kernels.types import Array
+from ..spellings.function import FunctionCall
 from ..tracing import Call
 from .differences import Slopes, random_signs, scale_of
 from .progress import Progress
+from .report import Failure
 from .sandbox import Sandbox
 from .tape import Exit, Float64, Tape, as_tuple, run_in_float64, widened
 
@@ -69,6 +73,7 @@ class Whole:
     sandbox: Sandbox
     notes: list[str]  # for the report
     progress: Progress = field(default_factory=Progress)
+    last_check: Callable[[], list[Failure]] = list  # for mistakes that only another library's engine can show
 
     @contextmanager
     def running(self, arrays: Sequence[Array], observer: Observer) -> Iterator[list[Tensor]]:
@@ -148,6 +153,23 @@ class Alone:
     def arrays(self) -> list[Array]:
         return [widened(array) for array in self.call.arrays]
 
+    @cached_property
+    def unused(self) -> list[slice]:
+        """Where a Function's packed output has results that the program ignores, and its backward may ignore too."""
+        call = self.call
+        if not isinstance(call.op, FunctionCall) or call.dy is None or not call.dy.any():
+            return []
+        run = call.results[1].item()
+        ends = np.cumsum([0, *(run.outputs[place].size for place in run.packed)])
+        parts = [slice(start, end) for start, end in pairwise(ends)]
+        return [part for part in parts if not call.dy.ravel()[part].any()]
+
+    def _only_used(self, y: Array) -> Array:
+        y = np.array(y, order="C")
+        for part in self.unused:
+            y[part] = 0
+        return y
+
     def rewind(self) -> None:
         """Let a user's op find the random generators as it did in the recorded run."""
         if not self.call.op.is_built_in:
@@ -156,7 +178,7 @@ class Alone:
 
     def value(self, arrays: Sequence[Array]) -> Array:
         self.rewind()
-        return as_tuple(run_in_float64(self.call.op, arrays))[0].copy()
+        return self._only_used(as_tuple(run_in_float64(self.call.op, arrays))[0])
 
     def pullback(self, arrays: Sequence[Array], native: bool = False) -> Callable[..., Array]:
         """Run the op forward, and return its backward as a function of dy. `native` keeps the arrays' dtypes."""
@@ -169,7 +191,7 @@ class Alone:
             node = as_tuple(self.call.op(*inputs))[0]._node
 
         def backward(dy: Array, raw: bool = False) -> Array:
-            seed = Tensor(np.array(dy, node.dtype))
+            seed = Tensor(self._only_used(dy).astype(node.dtype))
             with observe(observer), no_grad():
                 grads = node.op.vjps(needs, seed, *node.saved()) if raw else input_gradients(node, needs, seed)
             dx = grads[self.position] if self.position < len(grads) else None

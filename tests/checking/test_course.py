@@ -139,3 +139,58 @@ def test_a_report_shows_the_backward_and_the_call():
     assert (failure.op, failure.kind) == ("Cube", "factor")
     headline, at, called, *_ = str(failure).splitlines()
     assert "(base, " in headline and at.endswith("def backward(ctx, dy):") and "Cube.apply(3, " in called
+
+
+@pytest.mark.parametrize("factor", [2, 1])
+def test_a_loss_object_whose_backward_takes_nothing(factor):
+    class Squares:
+        def forward(self, y, target):
+            self.error = y - target
+            return (self.error**2).sum()
+
+        def backward(self):
+            return factor * self.error
+
+    loss = Squares()
+    report = ac.gradcheck(loss, (normal(3, 2), np.ones((3, 2))), raise_exception=False)
+    expected = [] if factor == 2 else [("factor", place_of(Squares.backward))]
+    assert [(failure.kind, failure.location) for failure in report.failures] == expected
+    assert not vars(loss)
+    with pytest.raises(TypeError, match="must belong to a loss"):
+        ac.gradcheck((np.sin, lambda: 1), normal(3))
+
+
+def test_a_layers_own_arrays_are_named_as_not_checked():
+    class Gain:
+        def __init__(self):
+            self.gain = normal(3)
+
+        def forward(self, x):
+            return x * self.gain
+
+        def backward(self, dout):
+            return dout * self.gain
+
+    assert "Not checked: any gradient for the layer's own arrays (gain)" in str(ac.gradcheck(Gain(), normal(2, 3)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("as_method", [True, False])
+def test_a_loss_that_returns_gradients_by_name(as_method, dtype):
+    def loss(params, x, sign):
+        y = x @ params["W"] + params["b"]
+        return (y * y).sum(), {"b": sign * 2 * y.sum(0), "W": 2 * x.T @ y}
+
+    class Net:
+        def loss(self, x, sign):
+            return loss(self.params, x, sign)
+
+    x, w, b = (array.astype(dtype) for array in AFFINE)
+    net = Net()
+    net.params = {"W": w, "b": b}
+    function, first = (net.loss, ()) if as_method else (loss, (net.params,))
+    report = ac.gradcheck(function, (*first, x, 1))
+    assert {row.name for row in report.tensors} == {"W", "b"} and "Not checked" not in str(report)
+    failure = failure_of(function, (*first, x, -1))
+    assert (failure.kind, failure.location) == ("sign", place_of(function)) and "(b, shape (5,))" in str(failure)
+    assert net.params["W"] is w and np.array_equal(w, AFFINE[1].astype(dtype))

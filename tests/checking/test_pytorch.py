@@ -169,6 +169,26 @@ def test_a_change_in_place_must_be_declared():
     assert failure_of(function, (leaf(3), False, 2)).kind == "writes"
 
 
+def test_a_backward_may_ignore_an_output_that_the_program_ignores():
+    def centre(sign):
+        return function_of(lambda x: (x - x.mean(0), x.mean(0)), lambda g, _, x: sign * (g - g.mean(0)))
+
+    assert ac.gradcheck(lambda x: centre(1)(x)[0].tanh(), leaf(4, 3)).ok
+    assert failure_of(lambda x: centre(-1)(x)[0].tanh(), leaf(4, 3)).kind == "sign"
+    assert failure_of(centre(1), leaf(4, 3)).op == "Own"
+
+
+def test_a_write_to_the_incoming_gradient_fails_where_pytorch_shares_it():
+    relu = function_of(torch.relu, lambda g, x: g.mul_(x > 0))
+    x = leaf(3, 4, dtype=torch.float64)
+    for function in lambda x: x.sin() + relu(x), lambda x: relu(x).sum():
+        with pytest.raises(RuntimeError):
+            torch.autograd.gradcheck(function, x)
+        failure = failure_of(function, x)
+        assert failure.kind == "writes" and "def backward" in str(failure)
+    assert ac.gradcheck(lambda x: torch.dropout(relu(x).sin(), 0.5, True), leaf(3, 4)).ok
+
+
 def test_second_derivatives():
     assert ac.gradcheck(lambda x, gain: Scale.apply(x.sin(), gain).tanh(), (leaf(2, 3), leaf(3)), order=2).ok
     cube = function_of(lambda x: x**3, lambda g, x: 3 * g * x * x.detach())

@@ -20,6 +20,7 @@ class _FunctionRun:
 
     def __init__(self, apply: Callable[..., Any], args: Sequence[Any], needs: Sequence[bool], widen: bool) -> None:
         self.float64 = InFloat64() if widen else None
+        self.changes_gradient = False  # whether its backward has written to an incoming gradient
         dtype = torch.float64 if widen else torch.float32
         given = [leaf_of(x, needed, dtype) if isinstance(x, Tensor) else x for x, needed in zip(args, needs)]
         self.leaves = [leaf for leaf, x in zip(given, args) if isinstance(x, Tensor)]
@@ -53,13 +54,17 @@ class _FunctionRun:
             node: Any = next(y.grad_fn for y in tensors_in(self.outputs) if y.grad_fn)
             with self._mode():
                 grads = node.apply(*seeds)
+            self.changes_gradient = any(seed._version for seed in tensors_in(seeds))
             return mapped(lambda dx: to_ours(self.latest(dx), sources), grads)
 
 
-def mirror(function: Any, apply: Callable[..., Any], notes: list[str], dirty: dict[int, int]) -> type[Function]:
+def mirror(
+    function: Any, apply: Callable[..., Any], notes: list[str], dirty: dict[int, int], writers: dict[Any, None]
+) -> type[Function]:
     """One of our Functions that runs the user's, and has its name, its arguments and the place of its backward.
 
     It notes in `dirty` which arguments were changed in place, each with the place of the output that it became.
+    The Function joins the `writers` if its backward changes an incoming gradient in place.
     """
 
     def forward(ctx: Any, *args: Any) -> Any:
@@ -83,6 +88,8 @@ def mirror(function: Any, apply: Callable[..., Any], notes: list[str], dirty: di
     @wraps(function.backward)
     def backward(ctx: Any, *dys: Any) -> Any:
         grads = ctx.run.backward(dys, ctx.saved_tensors)
+        if ctx.run.changes_gradient:
+            writers[function] = None
         for dx, shape, needed in zip(as_tuple(grads), ctx.shapes, ctx.needs_input_grad):
             if needed and dx is not None and dx.shape != shape and _is_broadcast(shape, dx.shape):
                 notes.append(

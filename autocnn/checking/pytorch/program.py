@@ -2,15 +2,16 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from ...autograd import Tensor, state, wrap
+from ...autograd import Tensor, observe, state, wrap
+from ..report import Failure
 from ..sandbox import Sandbox
-from ..source import outermost
+from ..source import definition, outermost
 from ..tape import as_tuple
 from .function import mirror
 from .tensors import InFloat64, Sources, leaf_of, mapped, tensors_in, to_ours, values_of
@@ -18,6 +19,10 @@ from .tensors import InFloat64, Sources, leaf_of, mapped, tensors_in, to_ours, v
 _DETACHING = torch.Tensor.detach, torch.detach, torch.Tensor.data.__get__  # type: ignore[attr-defined]
 _DIFFERENTIATING = torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward
 _READING = torch.Tensor.numpy, torch.Tensor.item, torch.Tensor.tolist, torch.Tensor.__float__, torch.Tensor.__array__
+_SHARED = (
+    "it changes its incoming gradient in place, and in this program PyTorch hands the same tensor to other ops too. "
+    "Begin with grad = grad.clone()."
+)
 
 
 class Program:
@@ -27,15 +32,46 @@ class Program:
         is_class = isinstance(function, type) and issubclass(function, torch.autograd.Function)
         self.function, self.own_args = function.apply if is_class else function, args
         self.sandbox, self.notes = sandbox, notes
+        self.writers: dict[Any, None] = {}  # the Functions whose backward changes an incoming gradient in place
         self.leaves = {t: wrap(values_of(t)).requires_grad_() for t in tensors_in(args) if t.requires_grad}
         self.args = [self.leaves.get(x) if isinstance(x, torch.Tensor) else None for x in args]
 
     def __call__(self, *_: Any) -> Any:
         run = _ProgramRun(self)
         with torch.enable_grad():
-            with self._following_modules(), run.intercepting_functions(), run:
-                result = self.function(*self.own_args)
-            return mapped(lambda t: to_ours(run.stand_in(t), run.sources), result)
+            return mapped(lambda t: to_ours(t, run.sources), self._result_of(run))
+
+    def _result_of(self, run: "_ProgramRun") -> Any:
+        with self._following_modules(), run.intercepting_functions(), run:
+            result = self.function(*self.own_args)
+        return mapped(run.stand_in, result)
+
+    def harmful_writes(self) -> list[Failure]:
+        """Our engine gives each backward a gradient of its own. Only PyTorch's can show what a write to it spoils."""
+        failures = []
+        for function in self.writers:
+            safe = None
+            with suppress(RuntimeError):  # such as from a backward that takes float32 only
+                safe = self._gradients_in_pytorch(unprotected=None)
+            try:
+                if safe is None or torch.allclose(safe, self._gradients_in_pytorch(unprotected=function), 1e-9, 0):
+                    continue
+            except RuntimeError:  # PyTorch refuses most writes to the gradient of a sum, whose entries share memory
+                pass
+            name, line = function.__name__, definition(function.backward) or ""
+            headline = f"{name} spoils the gradients of other ops"
+            failures.append(Failure(name, None, line, _SHARED, "writes", headline, backward=line))
+        return failures
+
+    def _gradients_in_pytorch(self, unprotected: Any) -> torch.Tensor:
+        """All the gradients as one vector, for the same random dy each time."""
+        run, generator = _UncutRun(self, unprotected), torch.Generator().manual_seed(0)
+        self.sandbox.restore()
+        with observe(None), torch.enable_grad():
+            outputs = [y for y in tensors_in(self._result_of(run)) if y.requires_grad]
+            dys = [torch.randn(y.shape, dtype=y.dtype, generator=generator) for y in outputs]
+            grads = torch.autograd.grad(outputs, list(run.sources), dys, materialize_grads=True)
+        return torch.cat([dx.flatten() for dx in grads])
 
     @contextmanager
     def _following_modules(self) -> Iterator[None]:
@@ -139,9 +175,25 @@ class _ProgramRun(InFloat64):
                 return plainly(*args)
         ours = [to_ours(x, self.sources) if isinstance(x, torch.Tensor) else x for x in args]
         dirty: dict[int, int] = {}
-        result = mirror(function, plainly, self.program.notes, dirty).apply(*ours)
+        result = mirror(function, plainly, self.program.notes, dirty, self.program.writers).apply(*ours)
         self._graph_is_cut = True
         outputs = [self._from_ours(y).clone() if isinstance(y, Tensor) else y for y in as_tuple(result)]
         for place, output_place in dirty.items():
             outputs[output_place] = args[place].copy_(outputs[output_place])
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+class _UncutRun(_ProgramRun):
+    """A run that stays in PyTorch's graph. Every backward but that of `unprotected` gets copies of its gradients."""
+
+    def __init__(self, program: Program, unprotected: Any) -> None:
+        super().__init__(program)
+        self._unprotected = unprotected
+
+    def _apply(self, function: Any, plainly: Callable[..., Any], args: Sequence[Any]) -> Any:
+        with InFloat64():
+            result = plainly(*[self.stand_in(x) if isinstance(x, torch.Tensor) else x for x in args])
+        if function is not self._unprotected:
+            for node in {y.grad_fn for y in tensors_in(result) if y.grad_fn}:
+                node.register_prehook(lambda dys: mapped(torch.clone, dys))
+        return result
