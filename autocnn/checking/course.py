@@ -55,11 +55,18 @@ def from_pair(
             attributes.update(attributes_after_forward)
             return backward(*[dy if i == number else np.zeros_like(y, dy.dtype) for i, y in enumerate(outputs)], *rest)
 
-        name = f"{getattr(forward, '__name__', 'forward')} (output {number})" if count > 1 else None
+        name = _layer_kind(forward)
+        if count > 1:
+            name = f"{name or getattr(forward, '__name__', 'forward')} (output {number})"
         return custom_op(one_output, its_backward, name, cache=True)
 
     ops = [op_for(number) for number in range(count)]
     return lambda *args: [op(*args) for op in ops]
+
+
+def _layer_kind(function: Callable[..., Any]) -> str | None:
+    """A method's class says more than its name, which is "forward" in every layer."""
+    return type(function.__self__).__name__ if inspect.ismethod(function) else None
 
 
 def _listed(result: Any) -> list[Any]:
@@ -176,4 +183,4 @@ def _loss_op(forward: Callable[..., Any], source: Callable[..., Any]) -> Callabl
     def backward(dy: np.ndarray, gradients: list[Any]) -> list[Any]:
         return [None if dx is None else dy.item() * dx for dx in gradients]
 
-    return custom_op(forward, backward, cache=True)
+    return custom_op(forward, backward, _layer_kind(source), cache=True)

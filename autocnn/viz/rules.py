@@ -8,13 +8,20 @@ from typing import Any
 from ..autograd import Node, Op
 from ..ops.conv import Conv2d
 from ..ops.custom import Custom
+from ..ops.loss import CrossEntropy
 from ..ops.matmul import Linear
 from ..ops.norm import BatchNorm, Normalize
 from ..ops.pool import AvgPool2d
 from ..spellings.function import FunctionCall
 
 _DENSE, _NORM = ["x", "w", "b"], ["x", "weight", "bias", "mean", "var"]
-_SYMBOLS: dict[type, list[str]] = {Conv2d: _DENSE, Linear: _DENSE, BatchNorm: _NORM, Normalize: _NORM}
+_SYMBOLS: dict[type, list[str]] = {
+    Conv2d: _DENSE,
+    Linear: _DENSE,
+    BatchNorm: _NORM,
+    Normalize: _NORM,
+    CrossEntropy: ["x", "targets"],
+}
 
 
 def rule_of(op: Op) -> str:

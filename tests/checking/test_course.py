@@ -74,7 +74,7 @@ def test_a_layer_object_that_keeps_its_cache(factor):
 
     layer = Square()
     report = ac.gradcheck(layer, normal(3, 4), raise_exception=False)
-    assert [failure.kind for failure in report.failures] == ([] if factor == 2 else ["factor"])
+    assert [(f.op, f.kind) for f in report.failures] == ([] if factor == 2 else [("Square", "factor")])
     assert not vars(layer)
 
 

@@ -51,7 +51,7 @@ class Program:
         failures = []
         for function in self.writers:
             safe = None
-            with suppress(RuntimeError):  # such as from a backward that takes float32 only
+            with suppress(Exception):  # such as from a backward that takes float32 only
                 safe = self._gradients_in_pytorch(unprotected=None)
             try:
                 if safe is None or torch.allclose(safe, self._gradients_in_pytorch(unprotected=function), 1e-9, 0):

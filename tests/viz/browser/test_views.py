@@ -239,7 +239,7 @@ def test_cross_entropy_shows_probability_less_target(show, options):
         page.select_option("#sample", str(sample))
         entry, [(dx, formula)], _ = read_equation(page.inner_text(".equation").replace(" − t", " t"))
         probability, t, weight = map(float, re.findall(r"-?\d[\d.e-]*", formula))
-        _, index = entry_in(entry)
-        assert index[0] == sample
+        name, index = entry_in(entry)
+        assert index[0] == sample and f"so {name} = " in page.inner_text("#rule")
         assert probability == pytest.approx(F.softmax(logits, 1).numpy()[index], rel=1e-3)
         assert [dx, (probability - t) * weight] == pytest.approx([step.grads[0][index]] * 2, rel=3e-3)
