@@ -11,8 +11,7 @@ from PIL import Image
 import autocnn as ac
 
 ROOT = Path(__file__).parents[1]
-MNIST = ROOT.parent / "shared/data/mnist"
-ARGUMENTS = {"2_lenet5_mnist": [str(MNIST), "1"] if MNIST.exists() else ["digits", "20"]}
+ARGUMENTS = {"2_lenet5_mnist": ["digits", "20"]}
 
 
 def lenet5_learns(found):
