@@ -64,7 +64,8 @@ def _against_unwatched(call: Call, rng: np.random.Generator) -> Mismatch | None:
         for position, (got, wanted) in enumerate(zip(fused, call.grads)):
             if got is None or wanted is None or np.array_equal(got._array, wanted):
                 continue
-            shaken: Any = input_gradients(call.node, needs, wrap(*_shaken([call.dy], KERNEL_TOLERANCE, rng)))[position]
+            (shaken_dy,) = _shaken([call.dy], KERNEL_TOLERANCE, rng)
+            shaken: Any = input_gradients(call.node, needs, wrap(shaken_dy))[position]
             allowed = KERNEL_TOLERANCE * _peak(wanted) + 4 * _peak(shaken._array - got._array)
             mismatch = _worst(got._array, wanted)
             if abs(mismatch.claimed - mismatch.measured) > allowed or np.isnan(mismatch.claimed):

@@ -39,7 +39,7 @@ def _follow(alone: Alone, arrays: list[Array], slopes: Slopes, chosen: Array, si
     hidden = length(slopes.claimed * x) + length(dy) * max(1, x.size / dy.size) ** 0.5
     start, end = 0.0, max(10 * unit, 1e-6) * slopes.scale
     claimed = integration_error = jumps = 0.0
-    found = []
+    found: list[Mismatch] = []
     while end < 16 * max(slopes.scale, 1):
         distances = np.linspace(start, end, 5)
         claims = [claimed_slope(distance) for distance in distances]

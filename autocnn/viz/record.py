@@ -149,7 +149,7 @@ class Record:
     ) -> None:
         self.gap = gap
         self.steps: list[Step] = []
-        values = {} if calls else {t: Value(t, t._array, grads.get(t))}
+        values: dict[Any, Value] = {} if calls else {t: Value(t, t._array, grads.get(t))}
         for number, (node, call) in reversed(list(enumerate(calls, 1))):
             result = values[node] = Value(node, None if node in lost else call.output, call.dy)
             step = result.step = Step(number, node, call, result)

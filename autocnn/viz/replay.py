@@ -46,7 +46,8 @@ def replay(t: Tensor, model: Module | None = None) -> Record:
                 seed = {copies[root]._node or copies[root]: wrap(np.ones_like(result))}
                 totals = backpropagate(seed, None, retain_graph=True, create_graph=False)
     grads = {source: totals[copy]._array for source, copy in copies.items() if copy in totals}
-    record = Record(t, [(node, recorder.by_node[copies[node]._node]) for node in nodes], grads, lost, gap)
+    copied_nodes: list[Any] = [copies[node]._node for node in nodes]
+    record = Record(t, [(node, recorder.by_node[copy]) for node, copy in zip(nodes, copied_nodes)], grads, lost, gap)
     name_everything(record, t, model)
     return record
 

@@ -150,7 +150,7 @@ class _ProgramRun(InFloat64):
 
         def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
             def plainly(*args: Any) -> Any:
-                return super(base, function).apply(*args, **kwargs)
+                return super(base, function).apply(*args, **kwargs)  # type: ignore[misc]
 
             if self._is_paused or threading.get_ident() != thread:
                 return plainly(*args)

@@ -100,7 +100,7 @@ def _find_batch(record: Record) -> tuple[int, set[Value]]:
     for step in record.steps:  # from the loss back: whatever is made into a layer's weight is no data
         if step.result in weights or isinstance(step.node.op, _LAYERS):
             weights.update(use.value for use in (step.uses if step.result in weights else step.uses[1:]))
-    sizes = []
+    sizes: list[int] = []
     for step in reversed(record.steps):
         op, first = step.node.op, step.uses[0].value
         starts = isinstance(op, (*_LAYERS, MaxPool2d, AvgPool2d)) or (isinstance(op, MatMul) and not first.needs_grad)

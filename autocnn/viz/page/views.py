@@ -58,7 +58,7 @@ def _convolution(step: Step, packer: Packer) -> Details:
     table = w.value.step
     if table and isinstance(table.node.op, IndexAdd):
         filled = np.isin(np.arange(w.array.size) + 1, destinations(table)).reshape(w.array.shape)
-        details["connected"] = packer.add(filled.any(axis=(2, 3)), w.value)
+        details["connected"] = packer.add(np.asarray(filled.any(axis=(2, 3))), w.value)
     return details
 
 
