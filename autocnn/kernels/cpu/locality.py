@@ -44,7 +44,8 @@ def _sources(window: Window, axis: int, backward: bool) -> np.ndarray:
         extent, count = count, extent
         read, between_outputs = np.divmod(np.arange(count)[:, None] + padding - taps, stride)
     else:
-        read, between_outputs, margin = stride * np.arange(count)[:, None] - padding + taps, 0, margin * stride
+        read = stride * np.arange(count)[:, None] - padding + taps
+        between_outputs, margin = np.zeros_like(read), margin * stride
     first, end = np.clip([read.min(axis=1) - margin, read.max(axis=1) + margin + 1], 0, extent)
     read = np.where((read >= 0) & (read < extent) & (between_outputs == 0), read, -1)
     return np.column_stack([first, end, read.max(axis=1), read])

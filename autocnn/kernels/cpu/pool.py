@@ -81,7 +81,7 @@ def pooled_weight_grad(plan: Plan, window: Window, pool: Window, x: Buffer, dy: 
         corners = offsets((len(x), *pool.output), (x.strides[0], 2 * x.strides[2], 2 * x.strides[3]))
         part, routine = task.part(len(corners)), pooling.pooled_weight_grad(window.size[0])
         grads = (t.view((), (), part.start * len(dw)) for t in (dy, winners))
-        source = x, corners[part], length(part), *x.strides[2:], x.strides[1], x.shape[1]
+        source = x, corners[part], length(part), x.strides[2], x.strides[3], x.strides[1], x.shape[1]
         task.call(routine, partials[task.index], not task.first, *source, *grads, len(dw))
 
     partials.add_up(plan, lambda: job.tasks)

@@ -94,8 +94,8 @@ def contract(
         deepest = ceil_div(length(depth), ceil_div(length(depth), _DEEPEST))
         tallest = CACHE // 8 // deepest
     for band, stretch in each_index(blocks(rows, tallest, 24), blocks(depth, deepest)):
-        left = _Matrices(a, a_rows[band], a_depths[stretch])
-        left = _packed(task, left) if packs_a else left
+        block = a, a_rows[band], a_depths[stretch]
+        left = _packed(task, *block) if packs_a else _Matrices(*block)
         for part in blocks(columns, 128 if turns_b else length(columns), PANEL):
             right = _turned(task, b[:, stretch, part]) if turns_b else _Matrices(b[..., part], b_depths[stretch])
             factors = left._replace(data=a[..., part]) if lanewise else left
@@ -103,12 +103,12 @@ def contract(
             _multiply(task, factors, right, result, start, add or stretch.start > depth.start, lanewise)
 
 
-def _packed(task: Task, a: _Matrices) -> _Matrices:
+def _packed(task: Task, a: Buffer, rows: Buffer, depths: Buffer) -> _Matrices:
     """A copy in which each tile of rows is contiguous, one step of the depth after another."""
-    tile, height, depth = tile_rows(WIDEST), len(a.rows), len(a.columns)
+    tile, height, depth = tile_rows(WIDEST), len(rows), len(depths)
     shape, tile_step = (ceil_div(height, tile), tile), round_up(depth * tile + LANES, 16) | 16  # an odd number of lines
     copy = task.scratch("a", 1, shape[0] * tile_step)
-    task.call(product.pack(tile), copy, tile_step, a.data, a.rows, a.columns, height, depth)
+    task.call(product.pack(tile), copy, tile_step, a, rows, depths, height, depth)
     return _Matrices(copy, offsets(shape, (tile_step, 1))[:height], offsets((depth,), (tile,)))
 
 

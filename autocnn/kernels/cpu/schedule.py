@@ -232,7 +232,8 @@ def _with_prefetches(visits: list[tuple[Task, list[Buffer]]], queue: Buffer) -> 
 
 def _enqueue(maps: list[Buffer], queue: Buffer, fetches: int) -> list[Call]:
     """Calls that fill the queue with as many of these maps as the cache and the queue hold."""
-    stretches, total = [], 0
+    stretches: list[tuple[Buffer, int]] = []
+    total = 0
     for x in maps:
         size = len(x) * x.strides[0] * x.dtype.itemsize
         if x.memory.size <= CACHE:  # it is probably in the cache already

@@ -63,15 +63,15 @@ class Tiling(NamedTuple):
         if near is not w:
             emit_copy(replace(task, share=(0, 1)), near, w)
         outputs, inputs, size, _ = w.shape
-        cells = near, *near.strides[2:], _kernel_table(inputs, near.strides[1])
+        table, shape = _kernel_table(inputs, near.strides[1]), (inputs, outputs)
         routine = routines.to_points(EVALUATE, size, self.side, True)
-        task.call(routine, *cells, inputs, outputs, points, *points.strides[:2], None, False)
+        task.call(routine, near, *near.strides[2:], table, *shape, points, *points.strides[:2], None, False)
 
     def collect_kernels(self, task: Task, dw: Buffer, points: Buffer, add: bool) -> None:
         near = dw if add else _near(task, dw)
         outputs, inputs, size, _ = dw.shape
-        cells = near, *near.strides[2:], near.strides[1]
-        task.call(routines.to_kernels(size, self.side), *cells, inputs, outputs, points, *points.strides[:2], add)
+        routine, strides = routines.to_kernels(size, self.side), (*near.strides[2:], near.strides[1])
+        task.call(routine, near, *strides, inputs, outputs, points, *points.strides[:2], add)
         if near is not dw:
             emit_copy(replace(task, share=(0, 1)), dw, near)
 

@@ -120,6 +120,9 @@ def _convolve(
     by_panels = (large or few) and total < max(24 * plan.threads, outputs) and outputs >= 2 * LANES * plan.threads
     widest = ceil_div(outputs, round_up(ceil_div(outputs, PANEL), plan.threads)) if by_panels else PANEL
     panels = blocks(slice(0, outputs), widest, LANES)
+    # With more threads than panels or samples, they divide both, so that large kernels are not transformed by all.
+    by_both = large and not by_panels and len(x) < plan.threads and len(panels) <= plan.threads
+    unit = per_sample if back == SPREAD else 1  # tiles that add to their neighbours' cells must stay with their sample
     at_once, kernels = (48, []) if streamed else (at_once, _transformed_kernels(plan, tiling, w, panels))
     most = min(total, at_once * 3 // 2 + 8)
 
@@ -146,19 +149,21 @@ def _convolve(
             tiling.transform(task, back, y[:, panel], tiles, products, None if bias is None else bias[panel])
 
     weights = [*(kernels or [w]), bias]
-    reads, by_sample = ([*weights, x], []) if by_panels else (weights, [x, y])
+    reads, by_sample = ([*weights, x], []) if by_panels or by_both else (weights, [x, y])
 
     @plan.job(_cycles(tiling, len(x), outputs, inputs), reads, (y,), by_sample, ceil_div(at_once, per_sample))
     def _(task: Task, x: Buffer = x, y: Buffer = y) -> None:
         if by_panels:
-            own_tiles, own_panels = slice(0, total), range(len(panels))[task.part(len(panels))]
-        else:  # tiles that add to their neighbours' cells must stay with their sample
-            own_tiles, own_panels = (
-                task.part(len(x) * per_sample, per_sample if back == SPREAD else 1),
-                range(len(panels)),
-            )
-        for tiles in blocks(own_tiles, at_once * 3 // 2, 8):
-            block(task, x, y, tiles, own_panels)
+            pieces = [(slice(0, total), range(len(panels))[task.part(len(panels))])]
+        elif by_both:
+            shares = blocks(slice(0, total), ceil_div(total, plan.threads // len(panels)), unit)
+            pieces = [(share, range(number, number + 1)) for share in shares for number in range(len(panels))]
+            pieces = pieces[task.part(len(pieces))]
+        else:
+            pieces = [(task.part(len(x) * per_sample, unit), range(len(panels)))]
+        for own_tiles, own_panels in pieces:
+            for tiles in blocks(own_tiles, at_once * 3 // 2, 8):
+                block(task, x, y, tiles, own_panels)
 
 
 def weight_grad(plan: Plan, window: Window, x: Buffer, dy: Buffer) -> Buffer:
