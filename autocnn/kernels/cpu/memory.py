@@ -30,6 +30,7 @@ _abandoned = 0  # how often the pool has forgotten blocks that were still in use
 class _Period:
     """What the programs have asked for since the last look for idle memory."""
 
+    is_watching: bool = False  # only a pool that may hold more than is tolerated is worth watching
     runs: int = 0
     blocks: set[int] = field(default_factory=set)  # by size
     workspace: int = 0
@@ -42,6 +43,7 @@ _period = _Period()
 
 def _new_block(size: int) -> tuple[Array, int]:
     _period.owed -= size
+    _period.is_watching = True
     if size < _MAPPED_FROM:
         memory = np.empty(size + ALIGNMENT, np.uint8)
         return memory, -memory.ctypes.data % ALIGNMENT
@@ -141,7 +143,10 @@ _workspace = _Workspace()
 
 def workspace(size: int) -> Array:
     """Memory that a program uses only while it runs. Each Python thread has its own, and each run asks for it once."""
-    period = _period
+    array, period = _workspace.array, _period
+    if not period.is_watching and len(array) >= size:
+        return array
+    del array  # it may be about to be given back
     period.runs += 1
     if size > period.workspace:
         period.workspace = size
@@ -164,7 +169,8 @@ def _give_back_idle_memory() -> None:
         _period.length, _period.owed = min(2 * _period.length, 4096), inf
     pool = list(_blocks.items())
     held = len(_workspace.array) + sum(size * len(blocks) for size, blocks in pool)
-    if held > _TOLERATED:
+    _period.is_watching = held > _TOLERATED
+    if _period.is_watching:
         unasked = [(size, blocks) for size, blocks in pool if size not in _period.blocks]
         idle = sum(size for size, blocks in unasked for block in blocks if _references(block) == _FREE)
         idle += max(0, len(_workspace.array) - _period.workspace)
