@@ -126,7 +126,7 @@ class Follower(Observer):
             self.log.note(op, inputs, outputs)
 
     def call_module(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self.log or kwargs or not skip_modules.built_in_forward(type(module)) or len(state.observers) > 1:
+        if self.log or kwargs or not skip_modules.built_in_forward(module.__class__) or len(state.observers) > 1:
             return None
         shortcuts = self.backlog.point.module_shortcuts.get(module, ())
         if shortcuts is None or not _TENSORS.issuperset(map(type, args)):

@@ -57,7 +57,8 @@ class Snapshot:
         if isinstance(value, Tensor):
             self.tensors[value] = None
             return value._node is None
-        if isinstance(value, nn.Module) and _forward(value) is built_in_forward(type(value)):
+        kind: Any = type(value)
+        if issubclass(kind, nn.Module) and kind.forward is built_in_forward(kind):
             self.modules.append(value)
             attributes = vars(value)
             self._containers.append(attributes.values())
