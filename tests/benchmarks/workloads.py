@@ -71,6 +71,26 @@ def model(name, nn):
     return nn.Sequential(*(layer for kind, *sizes in sized_layers(name) for layer in make[kind](*sizes)))
 
 
+def hand_written(layers, nn):
+    """The same network as people write it: layers for the weights, and functions for the rest."""
+    F = nn.functional
+    functions = {nn.Tanh: F.tanh, nn.ReLU: F.relu}
+    functions |= {nn.MaxPool2d: lambda x: F.max_pool2d(x, 2), nn.Flatten: lambda x: x.flatten(1)}
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = layers
+            self.calls = [functions.get(type(layer), layer) for layer in layers]
+
+        def forward(self, x):
+            for call in self.calls:
+                x = call(x)
+            return x
+
+    return Net()
+
+
 def direct_flops(name):
     """Floating-point operations in one step's convolutions and matrix products, done the direct way."""
     import autocnn as ac
@@ -164,6 +184,8 @@ def training_step(name, library):
     else:
         import autocnn as lib
     net, (x, labels) = model(name, lib.nn), map(lib.tensor, batch(name))
+    if "by hand" in library:
+        net = hand_written(net, lib.nn)
     if "last" in library and x.ndim == 4:
         net, x = net.to(memory_format=lib.channels_last), x.contiguous(memory_format=lib.channels_last)
     optimizer = lib.optim.SGD(net.parameters(), lr=RATE)
@@ -181,6 +203,6 @@ def training_step(name, library):
         optimizer.step()
         return loss
 
-    if library == "autocnn compile":
+    if library.startswith("autocnn compile"):
         step = lib.compile(step)
     return lambda: step(x, labels)
