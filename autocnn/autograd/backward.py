@@ -32,7 +32,8 @@ def reverse_order(roots: Iterable[Any]) -> list[Node]:
 
 def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: bool, create_graph: bool) -> Gradients:
     """Carry the `pending` gradients back to the `wanted` nodes and leaves, or to every leaf."""
-    for observer in state.observers:
+    observers = state.observers
+    for observer in observers:
         if (answer := observer.backpropagate(pending, wanted, retain_graph, create_graph)) is not None:
             return answer
     order = reverse_order(pending)
@@ -51,7 +52,7 @@ def backpropagate(pending: Gradients, wanted: set[Any] | None, retain_graph: boo
             if True not in needs:
                 continue
             grads = input_gradients(node, needs, dy)
-            for observer in state.observers:
+            for observer in observers:
                 observer.reversed(node, dy, grads)
             for source, dx in zip(node.sources, grads):
                 if dx is not None:

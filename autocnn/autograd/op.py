@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import count
+from operator import attrgetter, is_
 from typing import Any, ClassVar
 
 from numpy import asarray, ndarray
@@ -17,7 +18,7 @@ from .tensor import Tensor, as_tensor, wrap
 from .views import link_view
 
 NOTHING, INPUTS, OUTPUT, BOTH = range(4)  # what an op saves for its vjp
-_serials = count()
+_serials, _array = count(), attrgetter("_array")
 
 
 class Op:
@@ -162,12 +163,11 @@ class Node:
             )
         if self.op.is_view:  # a later op may have saved w.T and not w, so a change of w is noticed here
             self._refuse_changed_leaves()
-        inputs = self.inputs if state.grad_enabled else self.tensors  # a second derivative also needs their nodes
-        for t, array in zip(self.tensors, self.arrays):
-            if t._array is not array:
-                self._refuse_changed_leaves()
-                inputs = self.inputs
-                break
+        inputs = self.tensors
+        # A second derivative also needs the nodes that the inputs had.
+        if inputs and (state.grad_enabled or not all(map(is_, map(_array, inputs), self.arrays))):
+            self._refuse_changed_leaves()
+            inputs = self.inputs
         if self.output is None:
             return (*inputs, *self.extras)
         output = wrap(self.output)  # made anew: a node that held its own tensor would be a cycle

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -46,17 +47,10 @@ class Tensor:
         for observer in state.observers:
             observer.imported(data, self)
 
-    @property
-    def shape(self) -> Shape:
-        return self._array.shape
-
-    @property
-    def ndim(self) -> int:
-        return self._array.ndim
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self._array.dtype
+    # These are read very often, and `attrgetter` is quicker than a method.
+    shape = cast(Shape, property(attrgetter("_array.shape")))
+    ndim = cast(int, property(attrgetter("_array.ndim")))
+    dtype = cast(np.dtype, property(attrgetter("_array.dtype")))
 
     @property
     def is_leaf(self) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..kernels.types import Shape
 
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 
-class View(NamedTuple):
+@dataclass(eq=False, slots=True)
+class View:
     """A tensor's place in a family: one original and the slices, reshapes and transposes taken from it."""
 
     family: set[weakref.ref[Tensor]]  # the members that are still alive

@@ -86,7 +86,7 @@ class Module:
             if (output := observer.call_module(self, args, kwargs)) is not None:
                 return output
         # The lists are copied since a hook may remove itself.
-        for hook in tuple(self._pre_hooks):
+        for hook in self._pre_hooks and tuple(self._pre_hooks):
             args, kwargs = hook.before(self, args, kwargs)
         forward = self.forward
         for hook in self._backward_hooks:
@@ -97,7 +97,7 @@ class Module:
             output = forward(*args, **kwargs)
         finally:
             state.scope = outer
-        for hook in tuple(self._hooks):
+        for hook in self._hooks and tuple(self._hooks):
             output = hook.after(self, args, kwargs, output)
         return output
 

@@ -17,7 +17,8 @@ class Stateless(Module):
         return {name: getattr(self, name) for name in self._settings}
 
     def forward(self, input: Any) -> Any:
-        return type(self)._function(input, **self._arguments())
+        function = type(self)._function
+        return function(input, **self._arguments()) if self._settings else function(input)
 
 
 Layer = TypeVar("Layer", bound=type[Stateless])

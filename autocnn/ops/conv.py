@@ -69,10 +69,16 @@ class ConvWeightGrad(Op):
         return Conv2d(self.window, self.groups)(x, dy)
 
 
+@lru_cache(1024)
+def _conv_op(rows: Sweep, columns: Sweep, groups: int) -> Conv2d:
+    """Making an op takes about as long as running a small one, so each is kept."""
+    return Conv2d(Window.of(rows, columns), groups)
+
+
 def _convolve(along: Sequence[Sweep], groups: int, x: Tensor, w: Tensor, *bias: Tensor) -> Tensor:
     """A convolution over any number of axes, brought back to one over two."""
     if len(along) == 2:
-        return Conv2d(Window.of(*along), groups)(x, w, *bias)
+        return _conv_op(*along, groups)(x, w, *bias)
     if len(along) == 1:
         return _convolve([Sweep.still(1), *along], groups, x.unsqueeze(2), w.unsqueeze(2), *bias).squeeze(2)
     # Each position along the depth becomes a sample, and the slices under the kernel there become its channels.

@@ -126,10 +126,13 @@ def _checked_sweeps(
     return along
 
 
+_max_pool_op = lru_cache(1024)(MaxPool2d)
+
+
 def _largest(window: Window, x: Tensor, *positions: Tensor) -> list[Tensor]:
     """The maxima and, if the position of each entry is given, their positions."""
-    y, winners = MaxPool2d(window)(x)
-    return [y, *[MaxPoolGather(window)(t, winners) for t in positions]]
+    y, winners = _max_pool_op(window)(x)
+    return [y, *[MaxPoolGather(window)(t, winners) for t in positions]] if positions else [y]
 
 
 def _max_pool(name: str, axes: int) -> Callable[..., Any]:

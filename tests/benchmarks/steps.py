@@ -10,14 +10,14 @@ import numpy as np
 from harness import Contestant, best, compare, header, ms, row, times
 from workloads import WORKLOADS, direct_flops, training_step
 
-LIBRARIES = ["autocnn", "autocnn compile", "torch", "torch last", "torch compile last", "jax"]
-TARGETS = {
-    "online": (2.5, 4),
-    "lenet": (2, 4),
-    "conv2": (2, 4),
-    "vgg": (2, 2.5),
-    "resnet8": (1.5, 2),
-    "dense": (1.5, 1.5),
+LIBRARIES = ["autocnn", "autocnn compile", "autocnn compile by hand", "torch", "torch last", "torch compile last", "jax"]
+TARGETS = {  # define-by-run, compiled, and compiled with a hand-written forward
+    "online": (2.5, 4, 2),
+    "lenet": (2, 5, 5),
+    "conv2": (2, 5, 5),
+    "vgg": (2, 2.8, 2.8),
+    "resnet8": (1.5, 2.3, 2.3),
+    "dense": (1.5, 1.8, 1.8),
 }
 
 
@@ -74,27 +74,15 @@ if __name__ == "__main__":
     args = parser.parse_args()
     peak, results = peak_flops(), {}
     print(f"{os.cpu_count()} cores, peak {peak / 1e9:.0f} GFLOP/s; milliseconds a step\n")
-    header(
-        "Workload",
-        "PyTorch",
-        "torch.compile",
-        "JAX",
-        "autocnn",
-        "Ratio (target)",
-        "Compiled",
-        "Ratio (target)",
-        "Of peak",
-    )
+    own = [title for name in ("autocnn", "Compiled", "Hand-written") for title in (name, "Ratio (target)")]
+    header("Workload", "PyTorch", "torch.compile", "JAX", *own, "Of peak")
     for name, result in compare(training_step, args.workloads, LIBRARIES, args.rounds):
-        eager, plain, compiled = (
-            min(result["torch"], result["torch last"]),
-            result["autocnn"],
-            result["autocnn compile"],
-        )
-        results[name] = eager / plain, best(result, "torch", "jax") / compiled
-        ratios = [f"{ratio:.2f}x ({target})" for ratio, target in zip(results[name], TARGETS[name])]
-        peers = map(ms, (eager, result["torch compile last"], result["jax"]))
-        row(name, *peers, ms(plain), ratios[0], ms(compiled), ratios[1], f"{direct_flops(name) / compiled / peak:.0%}")
+        eager, fastest = min(result["torch"], result["torch last"]), best(result, "torch", "jax")
+        cells, results[name] = [ms(eager), ms(result["torch compile last"]), ms(result["jax"])], []
+        for library, peer, target in zip(LIBRARIES, (eager, fastest, fastest), TARGETS[name]):
+            results[name].append(peer / result[library])
+            cells += ms(result[library]), f"{peer / result[library]:.2f}x ({target})"
+        row(name, *cells, f"{direct_flops(name) / result['autocnn compile'] / peak:.0%}")
     print()
     header("Peak memory of the process, MiB", "PyTorch", "autocnn", "Compiled")
     for name in args.workloads:
