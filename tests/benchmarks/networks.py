@@ -160,7 +160,7 @@ def compare_inference(names, rounds):
 def first_step(name, library):
     start, step = time.perf_counter(), training_step(name, library)
     step()
-    Path(os.environ["NUMBA_CACHE_DIR"], library).write_text(f"{time.perf_counter() - start:.1f}")
+    Path(os.environ["NUMBA_CACHE_DIR"], f"{library}.txt").write_text(f"{time.perf_counter() - start:.1f}")
     return step
 
 
@@ -175,7 +175,7 @@ def compare_cold(names):
                 contestant.ask("make", name)
                 peaks.append(f"{contestant.ask('memory'):.0f}")
                 contestant.close()
-            row(name, Path(os.environ["NUMBA_CACHE_DIR"], "autocnn").read_text(), *peaks)
+            row(name, Path(os.environ["NUMBA_CACHE_DIR"], "autocnn.txt").read_text(), *peaks)
 
 
 if __name__ == "__main__":
