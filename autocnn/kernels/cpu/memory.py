@@ -127,8 +127,8 @@ def _trim(needed: int) -> None:
     _most_in_use = max(_most_in_use, needed + sum(size for size, used in sizes if used))
     excess = needed + sum(size for size, _ in sizes) - 2 * _most_in_use
     for size, blocks in list(_blocks.items()):
-        if len(blocks) > 64:  # held by a long graph or a list of results; looking through them all would be slow
-            del blocks[:32]
+        if len(blocks) > 512:  # held by a long graph or a list of results; looking through them all would be slow
+            del blocks[:256]
             _abandoned += 1
         elif excess > 0:
             excess -= size * _drop_free(blocks)
