@@ -46,7 +46,7 @@ class Op:
     vjp: Callable[..., Any]
 
     def __init_subclass__(cls) -> None:
-        cls.is_built_in = vars(cls).get("is_built_in", cls.__module__.startswith("autocnn."))
+        cls.is_built_in = False  # a user's subclass of a built-in op may do anything
 
     @property
     def name(self) -> str:

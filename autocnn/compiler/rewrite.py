@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..kernels.geometry import Window
 from ..kernels.types import Array, Kernels
 from ..ops.activation import ReLU, ReLUGrad, Sigmoid, SigmoidGrad, Tanh, TanhGrad
-from ..ops.base import Constant
+from ..ops.base import Constant, built_in
 from ..ops.conv import Conv2d, ConvTranspose2d, ConvWeightGrad
 from ..ops.elementwise import Add
 from ..ops.pool import MaxPool2d, MaxPoolScatter
@@ -126,7 +126,7 @@ def _skip_unpooled(trace: Trace) -> None:
     _rewrite(trace, lambda old: [old._replace(op=cropped.get(old.outputs, old.op))])
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class PooledWeightGrad(Constant):
     """ConvWeightGrad of a MaxPoolScatter, as one op."""
 

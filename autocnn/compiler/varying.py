@@ -4,7 +4,7 @@ Such an op would start a new path in every call. So the path gets a `Varying` op
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from ..autograd import Op, Tensor, wrap
 from ..kernels.reference.indexing import is_basic
 from ..kernels.reference.rearranging import rearranged
 from ..kernels.types import Array, Kernels
-from ..ops.base import Constant
+from ..ops.base import Constant, built_in
 from ..ops.indexing import Index, IndexAdd, Put
 from ..ops.shape import Rearrange, RearrangeBack
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Varying(Constant):
     """Runs the op that its last input holds. All ops with one `outline` give results of the same shapes."""
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from . import threads
 from .backend import Runnable, backend_of
-from .kernel import Kernel, like
+from .kernel import LEAST_ENTRIES, Kernel, like
 from .symbolic import Computation, sketch
 from .types import FLOAT32, Array
 
-LEAST_ENTRIES = 512  # in the largest argument or result
 _FEW_NUMBERS = 16
 _MOST_CHOICES, _MOST_BYTES = 256, 64 << 20  # kept by one Executable
 
@@ -88,7 +87,11 @@ def dispatcher(kernel: Kernel) -> Callable[..., Any]:
     definition, is_view = kernel.definition, kernel.is_view
     if not (kernel.result or kernel.is_fused):
         return definition
-    run = Executable(lambda kernels, *arguments: kernels.bind(kernel)(*arguments), definition, kernel.settings).run
+
+    def compute(kernels: Any, *arguments: Any) -> Any:
+        return kernels.bind(kernel)(*arguments)
+
+    run = Executable(compute, definition, kernel.settings, kernel.least_entries).run
     if is_view is None:
         return run
     return lambda *arguments: definition(*arguments) if is_view(*arguments) else run(*arguments)

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from .types import Array, Spec
 
+LEAST_ENTRIES = 512  # in the largest argument or result; for less, NumPy is as quick as native code
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -19,6 +21,7 @@ class Kernel:
     result: Callable[..., Any] | None = None
     is_fused: bool = False  # then the result, and the code that computes it, follow from the definition
     is_view: Callable[..., bool] | None = None  # whether NumPy can give the result without computing anything
+    least_entries: int = LEAST_ENTRIES
 
 
 KERNELS: dict[str, Kernel] = {}  # by the name of the definition
@@ -34,14 +37,18 @@ def _declaration(*facts: Any) -> Callable[[Function], Function]:
     return declare
 
 
-def kernel(settings: int = 0, result: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
+def kernel(
+    settings: int = 0, result: Callable[..., Any] | None = None, least_entries: int = LEAST_ENTRIES
+) -> Callable[[Function], Function]:
     """Declare a kernel that a back end may tune by hand. Without a `result`, it always runs as defined."""
-    return _declaration(settings, result)
+    return _declaration(settings, result, False, None, least_entries)
 
 
-def fused(settings: int = 0, is_view: Callable[..., bool] | None = None) -> Callable[[Function], Function]:
+def fused(
+    settings: int = 0, is_view: Callable[..., bool] | None = None, least_entries: int = LEAST_ENTRIES
+) -> Callable[[Function], Function]:
     """Declare a kernel whose loops a back end generates from its definition."""
-    return _declaration(settings, None, True, is_view)
+    return _declaration(settings, None, True, is_view, least_entries)
 
 
 def like(array: Array) -> Spec:

@@ -1,7 +1,7 @@
 """Activations, softmax and dropout."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..autograd import NOTHING, OUTPUT, Op, Tensor, as_tensor
 from ..kernels.reference import activations, reductions
 from ..kernels.types import Array, Kernels
-from .base import FLOAT32, Formula, Fused, cast, floating
-from .creation import randint
+from .base import FLOAT32, Formula, Fused, built_in, cast, floating
+from .creation import rand, randint
+from .elementwise import where
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Tanh(Op):
     """y = tanh(x), so dx = dy * (1 - y**2)."""
 
@@ -27,13 +28,13 @@ class Tanh(Op):
         return TanhGrad()(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class TanhGrad(Formula):
     def forward(self, kernels: Kernels, dy: Array, y: Array) -> Array:
         return kernels.tanh_grad(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Sigmoid(Op):
     """y = 1 / (1 + exp(-x)), so dx = dy * y * (1 - y)."""
 
@@ -46,13 +47,13 @@ class Sigmoid(Op):
         return SigmoidGrad()(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class SigmoidGrad(Formula):
     def forward(self, kernels: Kernels, dy: Array, y: Array) -> Array:
         return kernels.sigmoid_grad(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class ReLU(Op):
     """y = max(x, 0), so dx = dy where y > 0, and 0 elsewhere."""
 
@@ -65,13 +66,13 @@ class ReLU(Op):
         return ReLUGrad()(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class ReLUGrad(Formula):
     def forward(self, kernels: Kernels, dy: Array, y: Array) -> Array:
         return kernels.relu_grad(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class LeakyReLU(Op):
     """y = x where x > 0 and slope * x elsewhere, so dx = dy there and slope * dy elsewhere."""
 
@@ -82,7 +83,7 @@ class LeakyReLU(Op):
         return Fused(activations.slope_grad)(dy, x) if wanted else Fused(activations.leaky_relu_grad)(dy, x, slope)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Hardtanh(Op):
     """y = min(max(x, low), high), so dx = dy between the bounds, and 0 elsewhere."""
 
@@ -97,7 +98,7 @@ class Hardtanh(Op):
         return Fused(activations.hardtanh_grad, (self.low, self.high))(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Hardsigmoid(Op):
     """y = min(max(x / 6 + 0.5, 0), 1), so dx = dy / 6 between -3 and 3, and 0 elsewhere."""
 
@@ -108,7 +109,7 @@ class Hardsigmoid(Op):
         return Fused(activations.hardsigmoid_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Hardswish(Op):
     """y = x * hardsigmoid(x), so dx = dy * (x / 3 + 0.5) between -3 and 3, dy above and 0 below."""
 
@@ -119,7 +120,7 @@ class Hardswish(Op):
         return Fused(activations.hardswish_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class ELU(Op):
     """y = x where x > 0 and alpha * (exp(x) - 1) elsewhere, so dx = dy there and dy * alpha * exp(x) elsewhere."""
 
@@ -132,7 +133,7 @@ class ELU(Op):
         return Fused(activations.elu_grad, (self.alpha,))(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Softplus(Op):
     """y = log(1 + exp(beta * x)) / beta, so dx = dy * sigmoid(beta * x)."""
 
@@ -146,7 +147,7 @@ class Softplus(Op):
         return Fused(activations.softplus_grad, (self.beta, self.threshold))(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class SiLU(Op):
     """y = x * sigmoid(x), so dx = dy * sigmoid(x) * (1 + x * (1 - sigmoid(x)))."""
 
@@ -157,7 +158,7 @@ class SiLU(Op):
         return Fused(activations.silu_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Mish(Op):
     """y = x * t with t = tanh(softplus(x)), so dx = dy * (t + x * sigmoid(x) * (1 - t**2))."""
 
@@ -168,7 +169,7 @@ class Mish(Op):
         return Fused(activations.mish_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class GELU(Op):
     """y = x * cdf(x) for the normal distribution, so dx = dy * (cdf(x) + x * pdf(x))."""
 
@@ -181,7 +182,7 @@ class GELU(Op):
         return Fused(activations.gelu_grad, (self.approximate,))(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class LogSoftmax(Op):
     """y = x - log(sum(exp(x))), so dx = dy - exp(y) * sum(dy)."""
 
@@ -195,7 +196,7 @@ class LogSoftmax(Op):
         return Fused(reductions.log_softmax_grad, (self.axis,))(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Softmax(Op):
     """y = exp(x) / sum(exp(x)), so dx = y * (dy - sum(dy * y))."""
 
@@ -209,7 +210,7 @@ class Softmax(Op):
         return Fused(reductions.softmax_grad, (self.axis,))(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Dropout(Op):
     """y = x * mask, so dx = dy * mask. The mask follows from a few random keys, so it need not be kept."""
 
@@ -306,13 +307,19 @@ def check_probability(p: float) -> None:
         raise ValueError(f"the dropout probability must be between 0 and 1, not {p}")
 
 
+MOST_DIRECT_DRAWS = 1 << 16  # a larger mask is quicker to compute from a few random keys
+
+
 def drop(x: Tensor, p: float, training: bool, drawn_axes: int) -> Tensor:
     """Dropout in which each place along the first `drawn_axes` axes gets a draw of its own."""
     check_probability(p)
     if not training or p == 0:
         return x
     mask = x.shape[:drawn_axes] + (1,) * (x.ndim - drawn_axes)
+    scale = cast(0.0 if p == 1 else 1 / (1 - float(p)), x.dtype)
+    if prod(mask) <= MOST_DIRECT_DRAWS:
+        return x * where(rand(mask) >= float(p), scale, 0)
     rows = tuple(1 if axis == 1 else size for axis, size in enumerate(mask))
     channels = tuple(size if axis == 1 else 1 for axis, size in enumerate(mask))
     keys = [randint(0, 2**32, shape, np.uint32) for shape in (rows, channels)]
-    return Dropout()(x, *keys, cast(float(p), FLOAT32), cast(0.0 if p == 1 else 1 / (1 - float(p)), x.dtype))[0]
+    return Dropout()(x, *keys, cast(float(p), FLOAT32), scale)[0]

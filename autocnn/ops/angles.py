@@ -1,17 +1,16 @@
 """The inverse trigonometric functions, all from the angle of a point."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..autograd import Op, Tensor
 from ..kernels.types import Array, Kernels
-from .base import floating, promote
+from .base import built_in, floating, promote
 from .elementwise import sqrt, where
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class ArcTan2(Op):
     """The angle of the point (b, a), so da = dy * b / (a**2 + b**2) and db = -dy * a / (a**2 + b**2)."""
 

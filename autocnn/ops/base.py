@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -10,6 +10,16 @@ from ..autograd import NOTHING, Op, Tensor, state, tensor
 from ..kernels import reference
 from ..kernels.types import FLOAT32 as FLOAT32
 from ..kernels.types import Array, Kernels
+
+Kind = TypeVar("Kind", bound=type[Op])
+
+
+@dataclass_transform(frozen_default=True)
+def built_in(cls: Kind) -> Kind:
+    """Make an op's annotated fields its settings, and declare that it uses only those and its inputs."""
+    cls = dataclass(frozen=True, slots=True)(cls)  # type: ignore[assignment]
+    cls.is_built_in = True
+    return cls
 
 
 class Constant(Op):
@@ -41,7 +51,7 @@ class WithSettings(NamedTuple):
         return self.formula(*self.settings, *arrays)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Fused(Formula):
     """`formula(*settings, *arrays)` in plain NumPy, from which a back end generates its loops."""
 

@@ -4,14 +4,13 @@ The ops work on maps. A signal is a map of one row, and a volume is a batch of m
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from ..autograd import Op, Tensor
 from ..kernels.geometry import Sweep, Window, sweeps, sweeps_back
 from ..kernels.types import Array, Kernels, Shape
-from .base import cast, floating
+from .base import built_in, cast, floating
 from .matmul import with_bias
 from .reduce import Sum
 from .resample import Resample, window_taps
@@ -19,7 +18,7 @@ from .spatial import LAYOUTS, for_each_rank, hashable, unshared
 from .together import Together
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Conv2d(Together):
     """dx slides the kernel, rotated by 180°, over the padded dy; dw slides dy over x; db is the sum of dy."""
 
@@ -37,7 +36,7 @@ class Conv2d(Together):
         return Sum((0, 2, 3), False, dy.shape)(dy)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class ConvTranspose2d(Op):
     """The gradient of a convolution's input, so its own dx is that convolution of dy."""
 
@@ -53,7 +52,7 @@ class ConvTranspose2d(Op):
         return ConvWeightGrad(self.window, self.groups)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class ConvWeightGrad(Op):
     """The gradient of a convolution's kernel, from its input x and its output's gradient g."""
 

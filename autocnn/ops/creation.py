@@ -1,7 +1,6 @@
 """New tensors. Random ones are ops, so that a replayed step draws afresh."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from ..autograd import Tensor, as_tensor, tensor
 from ..autograd.random import generator
 from ..autograd.tensor import check_device
 from ..kernels.types import Array, Kernels
-from .base import FLOAT32, Constant
+from .base import FLOAT32, Constant, built_in
 from .shape import sizes
 
 
@@ -21,7 +20,7 @@ class Source(Constant):
     is_random = True
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Random(Source):
     method: str
     arguments: tuple[Any, ...]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..autograd import BOTH, NOTHING, Op, Tensor, state
 from ..kernels.types import Array, Kernels
-from .base import Constant
+from .base import Constant, built_in
 
 
 class GradientShapeError(ValueError):
@@ -28,7 +28,6 @@ class Custom(Op):
     cache: bool
     arguments: dict[int | str, Any]  # by position or keyword, with None in the place of each array
     places: tuple[int | str, ...]  # where the arrays go
-    is_built_in = False
     saves = BOTH  # the viewer could not compute a random output again
 
     @property
@@ -70,7 +69,6 @@ class CustomGrad(Constant):
 
     op: Custom
     needs: tuple[bool, ...]
-    is_built_in = False
 
     @property
     def name(self) -> str:
@@ -116,7 +114,7 @@ class CustomGrad(Constant):
         return dx.astype(x.dtype)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Opaque(Op):
     """A gradient that NumPy computed from the other inputs. Differentiating it is an error, not a zero."""
 

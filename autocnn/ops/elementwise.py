@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ import numpy as np
 from ..autograd import BOTH, NOTHING, OUTPUT, Op, Tensor, as_tensor
 from ..kernels.reference import elementwise as formulas
 from ..kernels.types import Array, Kernels
-from .base import Constant, Fused, floating, promote
+from .base import Constant, Fused, built_in, floating, promote
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Add(Op):
     """y = a + b, so each input gets dy."""
 
@@ -26,7 +25,7 @@ class Add(Op):
         return dy
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Subtract(Op):
     """y = a - b, so da = dy and db = -dy."""
 
@@ -39,7 +38,7 @@ class Subtract(Op):
         return -dy if wanted else dy
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Multiply(Op):
     """y = a * b, so da = dy * b and db = dy * a."""
 
@@ -50,7 +49,7 @@ class Multiply(Op):
         return dy * (a if wanted else b)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Divide(Op):
     """y = a / b, so da = dy / b and db = -dy * y / b."""
 
@@ -61,7 +60,7 @@ class Divide(Op):
         return Fused(formulas.divisor_grad)(dy, a, b) if wanted else dy / b
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Power(Op):
     """y = a ** b, so da = dy * b * a ** (b - 1) and db = dy * y * log(a)."""
 
@@ -81,7 +80,7 @@ class Power(Op):
         return Fused(formulas.base_grad, (b.requires_grad,))(dy, a, b)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Remainder(Op):
     """y = a - floor(a / b) * b, so da = dy and db = -dy * floor(a / b)."""
 
@@ -92,7 +91,7 @@ class Remainder(Op):
         return -dy * floor_divide(a, b) if wanted else dy
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Negative(Op):
     """y = -x, so dx = -dy."""
 
@@ -105,7 +104,7 @@ class Negative(Op):
         return -dy
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Maximum(Op):
     """The larger input gets dy; equal inputs get half each."""
 
@@ -116,7 +115,7 @@ class Maximum(Op):
         return Fused(formulas.maximum_grad)(dy, *((b, a) if wanted else (a, b)))
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Minimum(Op):
     """The smaller input gets dy; equal inputs get half each."""
 
@@ -127,7 +126,7 @@ class Minimum(Op):
         return Fused(formulas.maximum_grad)(dy, *((a, b) if wanted else (b, a)))
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Clip(Op):
     """x gets dy where it lies within the bounds, and a bound gets dy where it took over."""
 
@@ -140,7 +139,7 @@ class Clip(Op):
         return where((x < low) & (low <= high) if wanted == 1 else (x > high) | (high < low), dy, 0)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Where(Op):
     """Each entry of dy goes to the input that was chosen there."""
 
@@ -151,7 +150,7 @@ class Where(Op):
         return where(condition, dy, 0) if wanted == 1 else where(condition, 0, dy)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Exp(Op):
     """y = exp(x), so dx = dy * y."""
 
@@ -164,7 +163,7 @@ class Exp(Op):
         return dy * y
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Log(Op):
     """y = log(x), so dx = dy / x."""
 
@@ -175,7 +174,7 @@ class Log(Op):
         return dy / x
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Log1p(Op):
     """y = log(1 + x), so dx = dy / (1 + x)."""
 
@@ -186,7 +185,7 @@ class Log1p(Op):
         return Fused(formulas.log1p_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Sqrt(Op):
     """y = sqrt(x), so dx = dy / (2 * y)."""
 
@@ -199,7 +198,7 @@ class Sqrt(Op):
         return Fused(formulas.sqrt_grad)(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Expm1(Op):
     """y = exp(x) - 1, so dx = dy * exp(x)."""
 
@@ -210,7 +209,7 @@ class Expm1(Op):
         return Fused(formulas.expm1_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Rsqrt(Op):
     """y = 1 / sqrt(x), so dx = -dy * y**3 / 2."""
 
@@ -223,7 +222,7 @@ class Rsqrt(Op):
         return Fused(formulas.rsqrt_grad)(dy, y)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Erf(Op):
     """y = erf(x), so dx = dy * 2 / sqrt(pi) * exp(-x**2)."""
 
@@ -234,7 +233,7 @@ class Erf(Op):
         return Fused(formulas.erf_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Square(Op):
     """y = x * x, so dx = 2 * dy * x."""
 
@@ -245,7 +244,7 @@ class Square(Op):
         return Fused(formulas.square_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Abs(Op):
     """y = |x|, so dx = dy * sign(x)."""
 
@@ -256,7 +255,7 @@ class Abs(Op):
         return Fused(formulas.absolute_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Sin(Op):
     """y = sin(x), so dx = dy * cos(x)."""
 
@@ -267,7 +266,7 @@ class Sin(Op):
         return Fused(formulas.sin_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Cos(Op):
     """y = cos(x), so dx = -dy * sin(x)."""
 
@@ -278,7 +277,7 @@ class Cos(Op):
         return Fused(formulas.cos_grad)(dy, x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Step(Op):
     """A function that is flat between its jumps, such as sign or floor, so dx = 0."""
 
@@ -292,7 +291,7 @@ class Step(Op):
         return where(False, dy, 0)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Plain(Constant):
     """A NumPy function with no gradient: a comparison, a test or a position."""
 

@@ -1,6 +1,5 @@
 """NumPy's indexing. Arrays in a key are inputs of the op, so they are copied and a replay reads them afresh."""
 
-from dataclasses import dataclass
 from operator import index
 from typing import Any
 
@@ -11,6 +10,7 @@ from ..autograd import INPUTS, NOTHING, Op, Tensor, as_tensor
 from ..kernels import reference
 from ..kernels.reference.indexing import ARRAY, Slicing, is_basic, taken_axis
 from ..kernels.types import Array, Kernels, Shape
+from .base import built_in
 from .elementwise import where
 
 
@@ -25,7 +25,7 @@ def _may_miss(key: tuple[Any, ...], shape: Shape, indices: tuple[Array, ...]) ->
     return False
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Index(Op):
     """y = x[key], so dx is zero but for dy added at the key; an entry taken twice gets both."""
 
@@ -49,7 +49,7 @@ class Index(Op):
         return IndexAdd(self.key, x.shape)(dy, *indices)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class IndexAdd(Op):
     """Zeros with x added at the key, so dx = dy[key]."""
 
@@ -75,7 +75,7 @@ class IndexAdd(Op):
         return Index(self.key)(dy, *indices)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Put(Op):
     """x with new values in a slice, so the values get dy[key] and x gets the rest of dy."""
 
@@ -91,7 +91,7 @@ class Put(Op):
         return Index(self.key)(dy) if wanted else self(dy, as_tensor(0, dy.dtype))
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Scatter(Put):
     """x with new values at the indices, so the values get dy there. Of several for one place, the last counts."""
 

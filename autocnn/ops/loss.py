@@ -1,6 +1,5 @@
 """Losses. `reduction` is "mean", "sum" or "none"."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -11,11 +10,11 @@ from ..autograd import Op, Tensor, as_tensor
 from ..kernels.reference import loss as formulas
 from ..kernels.types import Array, Kernels
 from .activation import log_softmax, softplus
-from .base import Constant, Formula, Fused, cast, floating
+from .base import Constant, Formula, Fused, built_in, cast, floating
 from .elementwise import absolute, clip, exp, isfinite, log, logical_not, square, where
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class ClassTargets(Constant):
     """Labels, checked and turned into the weighted rows of targets that `CrossEntropy` takes.
 
@@ -42,7 +41,7 @@ class ClassTargets(Constant):
 _class_targets = lru_cache(64)(ClassTargets)  # making a frozen op takes longer than a small loss
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class CrossEntropy(Op):
     """E = -sum(t * log(softmax(x))), so dx = softmax(x) - t for each sample, times that sample's weight."""
 
@@ -55,13 +54,13 @@ class CrossEntropy(Op):
         return -dy.reshape(-1, 1) * log_softmax(logits, 1) if wanted else CrossEntropyGrad()(dy, logits, targets)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class CrossEntropyGrad(Formula):
     def forward(self, kernels: Kernels, dy: Array, logits: Array, targets: Array) -> Array:
         return kernels.cross_entropy_grad(dy, logits, targets)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class BinaryCrossEntropy(Op):
     """E = -t log(p) - (1 - t) log(1 - p), so dp = (p - t) / (p * (1 - p)). As in PyTorch, a log stops at -100."""
 
@@ -83,7 +82,7 @@ class BinaryCrossEntropy(Op):
         return dy * (log(1 - p) - log(p)) if wanted else Fused(formulas.binary_cross_entropy_grad)(dy, p, t)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class LogisticLoss(Op):
     """E = positive * softplus(-x) + (1 - t) * softplus(x), so dx = (1 - t) * sigmoid(x) - positive * sigmoid(-x)."""
 
@@ -96,7 +95,7 @@ class LogisticLoss(Op):
         return dy * exact_softplus(-x) if wanted == 1 else -dy * exact_softplus(x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Huber(Op):
     """E = scale * x**2 / 2 up to |x| = delta and a line beyond, so dx = dy * scale * clip(x, -delta, delta)."""
 

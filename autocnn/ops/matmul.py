@@ -1,6 +1,5 @@
 """Matrix products."""
 
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -8,12 +7,12 @@ import numpy as np
 
 from ..autograd import Op, Tensor
 from ..kernels.types import Array, Kernels
-from .base import cast, floating, promote
+from .base import built_in, cast, floating, promote
 from .reduce import Sum
 from .together import Together
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class MatMul(Op):
     """y = a @ b, so da = dy @ b.T and db = a.T @ dy. Either factor may be read transposed."""
 
@@ -33,7 +32,7 @@ class MatMul(Op):
         return MatMul(not self.transpose_a, False)(a, dy)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Linear(Together):
     """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db is the sum of dy over the batch."""
 

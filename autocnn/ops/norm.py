@@ -1,7 +1,6 @@
 """Normalisation: by the statistics of a batch, or by those of each sample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -11,11 +10,11 @@ from ..autograd import Op, Tensor, state
 from ..kernels import reference
 from ..kernels.reference.standardizing import statistics
 from ..kernels.types import Array, Kernels, Shape
-from .base import Constant, Formula, cast, floating
+from .base import Constant, Formula, built_in, cast, floating
 from .spatial import unshared
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class BatchNorm(Op):
     """y = weight * (x - mean) / std + bias, so dx is dy * weight / std less its mean and its trend in x."""
 
@@ -31,7 +30,7 @@ class BatchNorm(Op):
         return BatchNormGrad(self.eps)(dy, x, weight, mean, var)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class BatchNormGrad(Formula):
     eps: float
 
@@ -39,7 +38,7 @@ class BatchNormGrad(Formula):
         return kernels.batch_norm_grad(self.eps, *arrays)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Normalize(Op):
     """y = weight * (x - mean) / std + bias with fixed statistics, so dx = dy * weight / std."""
 
@@ -57,7 +56,7 @@ class Normalize(Op):
         return dy.sum(axis=(0, 2, 3))
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class RunningAverage(Constant):
     """Moves a running statistic a part of the way to the batch's, which is first multiplied by a correction."""
 
@@ -67,7 +66,7 @@ class RunningAverage(Constant):
         return kernels.running_average(self.correction, running, batch, momentum)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Standardize(Op):
     """y = weight * (x - mean) / std + bias within each sample, so dx is dy * weight / std less its mean and trend."""
 
@@ -84,7 +83,7 @@ class Standardize(Op):
         return StandardizeGrad(self.axes)(dy, x, weight, mean, inverse_std)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class StandardizeGrad(Formula):
     axes: Shape
 

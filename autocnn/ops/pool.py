@@ -4,7 +4,6 @@ The ops work on maps. A signal is a map of one row, and a volume is pooled in tw
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from math import prod
 from typing import Any
@@ -14,12 +13,12 @@ import numpy as np
 from ..autograd import NOTHING, Op, Tensor, wrap
 from ..kernels.geometry import Sweep, Window, per_axis, sweeps
 from ..kernels.types import Array, Kernels, Shape
-from .base import cast, floating
+from .base import built_in, cast, floating
 from .indexing import Index, Scatter
 from .spatial import batched, for_each_rank, hashable
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class MaxPool2d(Op):
     """Each dy goes to the cell that won its window; the others get zero."""
 
@@ -33,7 +32,7 @@ class MaxPool2d(Op):
         return MaxPoolScatter(self.window)(dy, winners)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class MaxPoolScatter(Op):
     """Each value placed on its winner, so dx is dy read at the winners."""
 
@@ -46,7 +45,7 @@ class MaxPoolScatter(Op):
         return MaxPoolGather(self.window)(dy, winners)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class MaxPoolGather(Op):
     """A max pool whose winners are given, so dy goes to those."""
 
@@ -59,7 +58,7 @@ class MaxPoolGather(Op):
         return MaxPoolScatter(self.window)(dy, winners)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class MaxUnpool(Scatter):
     """Each value is put at its index, and gets dy from there. As in PyTorch, values with the same index all get it."""
 
@@ -67,7 +66,7 @@ class MaxUnpool(Scatter):
         return Index(self.key)(dy, *saved[2:])
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class AvgPool2d(Op):
     """y = scale * the sum of a window, so every cell of the window gets scale * dy."""
 
@@ -82,7 +81,7 @@ class AvgPool2d(Op):
         return AvgPoolSpread(self.window, self.scale)(dy)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class AvgPoolSpread(Op):
     """Each value spread over its window, so dx pools dy."""
 

@@ -1,7 +1,6 @@
 """Reductions along axes. They take NumPy's `axis` and `keepdims`, or PyTorch's `dim` and `keepdim`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..autograd import BOTH, NOTHING, Op, Tensor, as_tensor
 from ..kernels.reference.reductions import extreme_grad
 from ..kernels.types import Array, Kernels, Shape
-from .base import Fused, floating
+from .base import Fused, built_in, floating
 from .elementwise import Plain, absolute, exp, isfinite, log, sqrt, square, where
 from .indexing import take_along_axis
 
@@ -20,7 +19,7 @@ def _kept(shape: Shape, axes: Shape) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Sum(Op):
     """Every entry counts once, so each gets the dy of its sum."""
 
@@ -36,7 +35,7 @@ class Sum(Op):
         return dy.reshape(_kept(self.shape, self.axes)).broadcast_to(self.shape)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Extreme(Op):
     """The largest or the smallest entry gets dy; equal ones share it evenly."""
 
@@ -57,7 +56,7 @@ class Extreme(Op):
         return Fused(extreme_grad, (self.axes,))(dy.reshape(kept), x, y.reshape(kept))
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class CumulativeSum(Op):
     """An entry counts in every later sum, so dx sums dy from the far end."""
 

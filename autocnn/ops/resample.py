@@ -1,6 +1,5 @@
 """The op that changes the length of one axis, and the taps that make it unfold or average."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -9,9 +8,10 @@ from ..autograd import NOTHING, Op, Tensor
 from ..kernels.geometry import Sweep, ceil_div
 from ..kernels.taps import Taps
 from ..kernels.types import Array, Kernels
+from .base import built_in
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Resample(Op):
     """Each y is a weighted sum of a few x along one axis, so each dy goes back to those x with the same weights."""
 

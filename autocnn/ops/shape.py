@@ -1,7 +1,6 @@
 """Ops that move values about without changing them; each vjp moves the gradient back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 from math import prod
@@ -13,11 +12,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..autograd import NOTHING, Op, Tensor, as_tensor
 from ..kernels.reference.rearranging import Run, Runs, runs_of
 from ..kernels.types import Array, Kernels, Shape
-from .base import Constant, promote
+from .base import Constant, built_in, promote
 from .indexing import getitem
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Reshape(Op):
     """The same entries in another shape, so dx is dy in the old one."""
 
@@ -32,7 +31,7 @@ class Reshape(Op):
         return Reshape(dy.shape, self.before)(dy)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Transpose(Op):
     """The axes reordered, so dx is dy with the order undone."""
 
@@ -46,7 +45,7 @@ class Transpose(Op):
         return Transpose(tuple(map(self.axes.index, range(len(self.axes)))))(dy)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Broadcast(Op):
     """Each entry used many times, so dx is the sum of dy over those uses."""
 
@@ -60,7 +59,7 @@ class Broadcast(Op):
         return dy  # the engine does the sum
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Cast(Op):
     """The same values in another dtype, so dx = dy."""
 
@@ -74,7 +73,7 @@ class Cast(Op):
         return dy
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Detach(Constant):
     is_view = True
 
@@ -82,7 +81,7 @@ class Detach(Constant):
         return kernels.sliced((...,), x)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Concatenate(Op):
     """The inputs side by side, so each gets its own stretch of dy."""
 
@@ -97,7 +96,7 @@ class Concatenate(Op):
         return _along(dy, self.axis, slice(*self.bounds[wanted : wanted + 2]))
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Pad(Op):
     """A constant border, so dx is dy without it."""
 
@@ -112,7 +111,7 @@ class Pad(Op):
         return dy[tuple(slice(before, size - after) for (before, after), size in zip(self.widths, dy.shape))]
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class Rearrange(Op):
     """Each y is a copy of one x, so each x gets the sum of the dy of its copies."""
 
@@ -127,7 +126,7 @@ class Rearrange(Op):
         return RearrangeBack(self.runs, self.shape)(dy)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class RearrangeBack(Op):
     """Each x added to the place that it was copied from, so dx copies dy from there."""
 

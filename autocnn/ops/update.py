@@ -1,12 +1,10 @@
 """The optimisers' updates as ops, so that a recorded step holds them like any other."""
 
-from dataclasses import dataclass
-
 from ..kernels.types import Array, Kernels
-from .base import Constant
+from .base import Constant, built_in
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class SgdStep(Constant):
     with_momentum: bool
 
@@ -14,7 +12,7 @@ class SgdStep(Constant):
         return kernels.sgd_step(self.with_momentum, *arrays)
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class AdamStep(Constant):
     def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, ...]:
         return kernels.adam_step(*arrays)

@@ -1,17 +1,16 @@
 """An update op made from a plain function of one parameter."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from ..kernels.reference.update import decayed, either, laid_out_like
 from ..kernels.types import Array, Kernels
-from ..ops.base import Constant, WithSettings
+from ..ops.base import Constant, WithSettings, built_in
 
 State = dict[str, Array]
 Rule = Callable[[Kernels, list[float], Array, Array, State], Array]  # returns the new value, and updates the dict
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class RuleStep(Constant):
     """Its arrays come parameter by parameter: the value, the gradient, and then the state in the order of `names`."""
 

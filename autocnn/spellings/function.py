@@ -145,7 +145,7 @@ class FunctionCall(Op):
     settings: tuple[Any, ...]  # the arguments, with None in the place of each Tensor
     places: tuple[int, ...]  # where the Tensors go
     needs: tuple[bool, ...]  # for each argument, whether it needs a gradient
-    saves, is_built_in = BOTH, False
+    saves = BOTH
 
     @property
     def name(self) -> str:

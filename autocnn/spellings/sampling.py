@@ -1,13 +1,12 @@
 """PyTorch's random tensors. Each is computed from uniform or normal draws, which are ops."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..autograd import Tensor, as_tensor
 from ..kernels.types import Array
-from ..ops.base import floating, promote
+from ..ops.base import built_in, floating, promote
 from ..ops.creation import rand, randint, randn
 from ..ops.elementwise import Plain
 
@@ -23,7 +22,7 @@ class Generator(np.random.Generator):
         return self
 
 
-@dataclass(frozen=True, slots=True)
+@built_in
 class FromDraws(Plain):
     """Random draws turned into a sample. It has no gradient, and refuses parameters that make no distribution."""
 

@@ -1,4 +1,7 @@
-"""Communication between ranks as ops, so that gradients can pass through it."""
+"""Communication between ranks as ops, so that gradients can pass through it.
+
+They are not declared `built_in`, since each must run in its turn.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +25,6 @@ class AllReduce(Constant):
     world: World
     portion: Callable[[Array], float]
     summed: int
-    is_built_in = False  # it talks to the other ranks, so it must run in its turn
 
     def forward(self, kernels: Kernels, labels: Array, *arrays: Array) -> tuple[Array, ...]:
         olds, news = arrays[self.summed :: 2], arrays[self.summed + 1 :: 2]
@@ -58,7 +60,6 @@ class AllGather(Op):
     world: World
     count: int
     saves = NOTHING
-    is_built_in = False  # it talks to the other ranks, so it must run in its turn
 
     def forward(self, kernels: Kernels, rows: Array) -> Array:
         share = self.world.share(self.count)

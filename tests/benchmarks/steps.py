@@ -10,7 +10,15 @@ import numpy as np
 from harness import Contestant, best, compare, header, ms, row, times
 from workloads import WORKLOADS, direct_flops, training_step
 
-LIBRARIES = ["autocnn", "autocnn compile", "autocnn compile by hand", "torch", "torch last", "torch compile last", "jax"]
+LIBRARIES = [
+    "autocnn",
+    "autocnn compile",
+    "autocnn compile by hand",
+    "torch",
+    "torch last",
+    "torch compile last",
+    "jax",
+]
 TARGETS = {  # define-by-run, compiled, and compiled with a hand-written forward
     "online": (2.5, 4, 2),
     "lenet": (2, 5, 5),

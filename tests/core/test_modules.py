@@ -273,8 +273,9 @@ def test_initial_values_have_pytorchs_distribution(code, torch):
     np.testing.assert_allclose(quantiles(ac), expected, rtol=0, atol=0.02 * np.ptp(expected))
 
 
-def test_dropout_keeps_the_mean_and_its_mask_serves_the_gradient():
-    x = ac.ones(10_000, requires_grad=True)
+@pytest.mark.parametrize("shape", [(10_000,), (100_000,), (8, 32, 20, 20)])  # large masks are computed another way
+def test_dropout_keeps_the_mean_and_its_mask_serves_the_gradient(shape):
+    x = ac.ones(shape, requires_grad=True)
     y = F.dropout(x, 0.3)
     y.sum().backward()
     assert y.mean().item() == pytest.approx(1, abs=0.03)

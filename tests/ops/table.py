@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -88,6 +89,12 @@ def mask_of(drop, x):
     """The factors that a dropout draws, which are the same at each call."""
     ac.manual_seed(0)
     return drop(ac.ones(x.shape, dtype=np.float64), 0.4).tolist()
+
+
+def large_dropout(x, p):
+    """Dropout as it runs on large maps."""
+    with mock.patch("autocnn.ops.activation.MOST_DIRECT_DRAWS", 0):
+        return ac.nn.functional.dropout(x, p)
 
 
 def put(x, key, values):
@@ -231,6 +238,7 @@ ROWS = [
     ),
     Row("F.batch_norm(x, like(x, mean), like(x, var), w, b, eps=0.1)", normalised, samples=8),
     Row("seeded(F.dropout, x, 0.4)", maps, "x * like(x, mask_of(ac_F.dropout, x))", {"F.dropout(z(2), 2)": "0 and 1"}),
+    Row("seeded(large_dropout, x, 0.4)", maps, "x * like(x, mask_of(large_dropout, x))"),
     Row("seeded(F.dropout2d, x, 0.4)", maps, "x * like(x, mask_of(ac_F.dropout2d, x))", {"F.dropout2d(z(2))": "maps"}),
     Row("x * seeded(T.randn, x.shape)", one(), "x * like(x, seeded(ac.randn, x.shape).tolist())"),
     Row(

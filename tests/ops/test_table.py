@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import pydoc
 from contextlib import suppress
 
 import numpy as np
@@ -164,6 +165,16 @@ def built_in_ops(base=ac.Op):
         if kind.__module__.startswith("autocnn.") and hasattr(kind, "forward") and not is_the_compilers:
             yield f"{kind.__module__}.{kind.__name__}"
         yield from built_in_ops(kind)
+
+
+def test_our_ops_are_declared_built_in_and_users_subclasses_are_not():
+    class Changed(ac.ops.activation.Tanh):
+        pass
+
+    undeclared = {name for name in built_in_ops() if not pydoc.locate(name).is_built_in}
+    run_other_code = {"Custom", "CustomGrad", "FunctionCall", "AllReduce", "AllGather"}
+    assert {name.rpartition(".")[2] for name in undeclared} <= run_other_code
+    assert not Changed.is_built_in
 
 
 def test_every_op_has_a_row():

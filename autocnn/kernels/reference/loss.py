@@ -12,8 +12,14 @@ from ..kernel import fused, kernel
 from ..types import Array, Spec
 from .reductions import log_softmax
 
+_FEW = 10  # these definitions take many NumPy calls, so native code pays even for one sample
 
-@kernel(settings=4, result=lambda classes, dtype, ignored, mean, labels, *others: Spec((len(labels), classes), dtype))
+
+@kernel(
+    settings=4,
+    result=lambda classes, dtype, ignored, mean, labels, *others: Spec((len(labels), classes), dtype),
+    least_entries=_FEW,
+)
 def class_targets(
     classes: int,
     dtype: np.dtype,
@@ -42,7 +48,7 @@ def class_targets(
     return targets
 
 
-@fused(settings=1)
+@fused(settings=1, least_entries=_FEW)
 def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     log_p = log_softmax(1, logits)
     if summed and type(log_p) is np.ndarray and isfinite(total := float(np.vdot(targets, log_p))):
@@ -51,7 +57,7 @@ def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     return -(targets * np.where(targets == 0, 0, log_p)).sum(axis=None if summed else 1)
 
 
-@fused()
+@fused(least_entries=_FEW)
 def cross_entropy_grad(dy: Array, logits: Array, targets: Array) -> Array:
     """p - t for a row of targets that sums to 1; `dy` is one number, or one per sample."""
     mass = targets.sum(axis=1, keepdims=True)  # 0 for an ignored row, whose logits may be anything
