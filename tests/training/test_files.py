@@ -103,6 +103,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert ac.load(tmp_path / "w")["w"].numpy().tolist() == [1, 1, 1] and os.listdir(tmp_path) == ["w"]
 
 
+@pytest.mark.posix
 def test_saving_keeps_permissions_and_replaces_only_files(tmp_path):
     (tmp_path / "private").touch(0o600)
     ac.save({}, tmp_path / "private")
