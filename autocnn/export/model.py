@@ -61,7 +61,7 @@ def _weight_names(model: Any) -> dict[int, str]:
     return {
         id(value._array): f"{path}.{name}" if path else name
         for path, module in modules
-        for name, value in vars(module).items()
+        for name, value in vars(module).copy().items()
         if isinstance(value, Tensor)
     }
 

@@ -186,7 +186,7 @@ class Module:
     def _refuse_stray_parameters(self, known: set[Parameter]) -> None:
         """Layers kept in a plain list would run but never be trained or saved."""
         for _, module in self._walk():
-            for name, value in vars(module).items():
+            for name, value in vars(module).copy().items():  # another thread may be adding attributes
                 wrapped = getattr(value, "__dict__", {}).get("__wrapped__")
                 if isinstance(wrapped, Module) and hasattr(value, "parameters") and set(_held_by([wrapped])) - known:
                     raise TypeError(

@@ -1,12 +1,10 @@
 """A model as a table of layers."""
 
-import threading
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from ..autograd import Tensor, no_grad
+from ..autograd import Observer, Tensor, no_grad, observe
 from .borrowing import borrowed
 from .module import Module
 
@@ -29,19 +27,28 @@ def summary(model: Module, example: Any = None) -> str:
     return _Table("\n".join("  ".join(map("{:{}{}}".format, row, "<<<>", widths)) for row in rows))
 
 
+class _Shapes(Observer):
+    """Notes each module's output shape. Hooks would do so too, but other threads that run the model would see them."""
+
+    def __init__(self) -> None:
+        self.by_module: dict[Module, Any] = {}
+        self._is_own_call = False
+
+    def call_module(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._is_own_call:  # the call below comes here first
+            self._is_own_call = False
+            return None
+        self._is_own_call = True
+        output = Module.__call__(module, *args, **kwargs)
+        first = output[0] if isinstance(output, tuple) and output else output
+        self.by_module[module] = getattr(first, "shape", "")
+        return output
+
+
 def _output_shapes(model: Module, example: Any) -> dict[Module, Any]:
-    shapes, thread = {}, threading.get_ident()
-
-    def note_shape(module: Module, inputs: Any, output: Any) -> None:
-        if threading.get_ident() == thread:  # Another thread may be running the model too.
-            first = output[0] if isinstance(output, tuple) and output else output
-            shapes[module] = getattr(first, "shape", "")
-
     is_shape = isinstance(example, tuple) and all(hasattr(size, "__index__") and not np.ndim(size) for size in example)
     if is_shape:
         example = Tensor(np.zeros(example, np.float32))
-    with borrowed(model, undo=True), no_grad(), ExitStack() as hooks:
-        for module in model.modules():
-            hooks.enter_context(module.register_forward_hook(note_shape))
+    with borrowed(model, undo=True), no_grad(), observe(_Shapes()) as shapes:
         model(*(example if isinstance(example, tuple) else (example,)))
-    return shapes
+    return shapes.by_module
