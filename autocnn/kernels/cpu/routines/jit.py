@@ -5,6 +5,7 @@ to start, so the object code is kept here instead, under a hash of all that it d
 """
 
 import ctypes
+import gc
 import hashlib
 import inspect
 import os
@@ -78,6 +79,8 @@ def _object_code(make: Callable[..., Any], variant: tuple[Any, ...]) -> bytes:
         loop = make(*variant)
         code = _assemble(loop) if isinstance(loop, ir.Module) else _compile(loop)
         write(path, code)
+        if not isinstance(loop, ir.Module):
+            gc.collect()  # Numba leaves cycles that hold our callers' frames, and so keep their tensors alive
     return code
 
 
