@@ -98,13 +98,14 @@ def measure(args):
     for each in filter(lambda each: re.search(args.pattern, each.code), rows):
         for size in args.sizes:
             for layout in "first", "last":
-                if found := prepared(each, size, layout, library):
-                    try:
+                try:
+                    if found := prepared(each, size, layout, library):
                         times(found[0], 0.005)
-                    except RuntimeError as error:  # PyTorch has no backward pass for a few layouts
-                        print(f"{args.library} cannot run {each.code}, channels {layout}: {error}", file=sys.stderr)
-                        continue
-                    results[f"{each.code}\t{size} {layout}"] = median(times(found[0], 0.02)), found[1]
+                        results[f"{each.code}\t{size} {layout}"] = median(times(found[0], 0.02)), found[1]
+                except RuntimeError as error:
+                    if args.library != "torch":
+                        raise
+                    print(f"PyTorch refuses {each.code}, channels {layout}: {error}", file=sys.stderr)
     print(json.dumps(results))
 
 
