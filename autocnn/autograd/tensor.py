@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ..kernels.types import Array, Shape
+from ..kernels.types import Array, Shape, Shaped
 from .hooks import Hook
 from .mode import state
 from .observers import announce_change
@@ -173,15 +173,15 @@ class Tensor:
         __pow__ = __matmul__ = __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __getitem__ = _operator
 
 
-_PLAIN_VALUES = np.generic, np.ndarray, int, float, list  # where an array has no axes, NumPy gives a scalar
 _allocate, _ndarray = object.__new__, np.ndarray  # every op calls `wrap`, and short names are quicker
 
 
-def wrap(array: Array, t: Tensor | None = None) -> Tensor:
+def wrap(array: Any, t: Tensor | None = None) -> Tensor:
     """A leaf that takes over `array` without a copy, so nothing may write to that array afterwards."""
     if t is None:
         t = _allocate(Tensor)
-    t._array = array if type(array) is _ndarray or not isinstance(array, _PLAIN_VALUES) else np.asarray(array)
+    # Where a result has no axes, NumPy gives a scalar in place of an array.
+    t._array = array if type(array) is _ndarray or isinstance(array, Shaped) else np.asarray(array)
     t._node = t._grad = t._hooks = t._view = t.name = None
     t._requires_grad = False
     return t

@@ -7,44 +7,30 @@ later time, and it is always the one that the op would have given at once.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from math import prod
 from typing import Any
 from weakref import ref
 
 import numpy as np
 
 from ..autograd import Node, Tensor, state, wrap
-from ..kernels.types import Array, Shape
+from ..kernels.types import Array, Shape, Shaped
 from .paths import Key, Point
 from .replay import evaluate
 
 
-class Pending:
+class Pending(Shaped):
     """Stands in a Tensor for an array that may not exist yet. Asking for its values computes them."""
 
     __slots__ = ("array", "backlog", "dtype", "number", "shape")
 
     def __init__(self, backlog: Backlog, number: int, shape: Shape, dtype: np.dtype) -> None:
-        self.backlog, self.number, self.shape = backlog, number, shape
-        self.dtype = dtype
+        self.backlog, self.number = backlog, number
+        self.shape, self.dtype = shape, dtype
         self.array: Array | None = None
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         for observer in state.observers:
-            observer.read(wrap(self))  # type: ignore[arg-type]
+            observer.read(wrap(self))
         if self.array is None:  # another thread is asking, and the step has not got that far
             self.backlog.compute_plainly([self])
         return np.array(self.array, dtype, copy=copy)
@@ -117,7 +103,7 @@ class Backlog:
                 node.op = node.op.links[-1].point.op
 
     def holders(self) -> tuple[list[Tensor], list[Node], list[Pending]]:
-        """The live tensors and nodes that wait for results, and what they wait for."""
+        """The live tensors and nodes that wait for results, and what they wait for: first that of each tensor."""
         self.unfold_skipped()
         nodes = []
         for reference in reversed(self.nodes.values()):
@@ -130,9 +116,9 @@ class Backlog:
         waiting: list[Any] = []
         for holder in (*self.made, *self.changed):
             t: Any = holder()
-            if t is not None and type(t._array) is Pending and t._array.backlog is self:
+            if t is not None and type(array := t._array) is Pending and array.backlog is self:
                 tensors.append(t)
-                waiting.append(t._array)
+                waiting.append(array)
         for node in nodes:
             waiting += filter(self.owns, [node.output, *node.leaf_values, *node.arrays])
         return tensors, nodes, waiting
@@ -147,12 +133,10 @@ class Backlog:
             for pending, array in zip(missing, evaluate(trace, inputs)):
                 pending.array = array
 
-    def deliver(self, tensors: list[Tensor], nodes: list[Node]) -> None:
+    def deliver(self, tensors: list[Tensor], nodes: list[Node], waiting: list[Pending]) -> None:
         """Give the holders their arrays, which have now been computed."""
-        for t in tensors:
-            pending: Any = t._array
-            if type(pending) is Pending:  # a tensor may be listed twice
-                t._array = pending.array  # type: ignore[assignment]
+        for t, pending in zip(tensors, waiting):
+            t._array = pending.array  # type: ignore[assignment]
         for node in nodes:
             node.output = self._computed(node.output)
             node.leaf_values = [self._computed(array) for array in node.leaf_values]

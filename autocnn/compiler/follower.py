@@ -197,7 +197,7 @@ class Follower(Observer):
                 pending.array = arrays[pending.number]
         else:
             backlog.compute_plainly(waiting)
-        backlog.deliver(tensors, nodes)
+        backlog.deliver(tensors, nodes, waiting)
         self.runs += 1
 
     def _visit(self, backlog: Backlog, wanted: frozenset[int], tensors: list[Tensor], nodes: list[Node]) -> Ending:

@@ -92,6 +92,6 @@ def _take(shortcut: _Shortcut, backlog: Backlog, nodes: list[Node], sources: lis
         nodes[position].free()
     results = {}
     for place, (number, shape, dtype) in shortcut.grads:
-        results[sources[place]] = wrap(Pending(backlog, number, shape, dtype))  # type: ignore[arg-type]
+        results[sources[place]] = wrap(Pending(backlog, number, shape, dtype))
     backlog.changed.update(map(ref, results.values()))
     return results

@@ -194,7 +194,7 @@ class Shortcut(Op):
         for position, op in self.draws:
             backlog.replace_input(position, op()._array)
         backlog.point = self.end
-        output = wrap(Pending(backlog, *self.output))  # type: ignore[arg-type]
+        output = wrap(Pending(backlog, *self.output))
         backlog.made.append(ref(output))
         if self.links:
             node = Node(self, tuple(args), (output,))

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, partialmethod
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from .kernel import Kernel, Namespace
 from .reference import elementwise, indexing, shapes, update
 from .strides import common_shape
-from .types import FLOAT32, Array, Shape, Spec
+from .types import FLOAT32, Array, Shape, Shaped, Spec
 
 
 def constant(values: Array) -> Array:
@@ -109,7 +108,7 @@ def sketch(compute: Callable[..., Any], specs: Iterable[Spec]) -> Computation:
     return computation
 
 
-class Symbol(NDArrayOperatorsMixin):
+class Symbol(Shaped, NDArrayOperatorsMixin):
     """An array with a shape and a dtype, but no values. What it has no method for counts as reading its values."""
 
     __slots__ = ("computation", "dtype", "is_number", "shape")
@@ -118,17 +117,6 @@ class Symbol(NDArrayOperatorsMixin):
     def __init__(self, computation: Computation, shape: Shape, dtype: np.dtype) -> None:
         self.computation, self.shape, self.dtype = computation, shape, dtype
         self.is_number = False  # whether it stands for a Python number, which takes the dtype of the array beside it
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    def __len__(self) -> int:
-        return self.shape[0]
 
     def __iter__(self) -> Iterator[Symbol]:
         return (self[position] for position in range(len(self)))

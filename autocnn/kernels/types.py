@@ -1,5 +1,6 @@
 """Names for what kernels take and give."""
 
+from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,3 +17,23 @@ class Spec(NamedTuple):
 
     shape: Shape
     dtype: np.dtype
+
+
+class Shaped:
+    """Stands in for an array whose values do not exist yet."""
+
+    __slots__ = ()
+    shape: Shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..types import FLOAT32, Array, Shape
+from ..types import FLOAT32, Array, Shape, Shaped
 
 CHANNELS_LAST = (0, 2, 3, 1)
 KERNEL_ORDER = (2, 3, 1, 0)  # of a weight (out, in, rows, columns)
@@ -26,7 +26,7 @@ class Memory:
 
 
 @dataclass(eq=False, slots=True)
-class Buffer:
+class Buffer(Shaped):
     """A strided view of a Memory. The offset and strides count entries."""
 
     memory: Memory
@@ -52,17 +52,6 @@ class Buffer:
         buffer = Buffer.like(array)
         buffer.memory.constant = array
         return buffer
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    def __len__(self) -> int:
-        return self.shape[0]
 
     @property
     def order(self) -> Shape:
