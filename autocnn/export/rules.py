@@ -75,10 +75,10 @@ def _floor_divide(g: Graph, op: Op, a: Value, b: Value) -> Value:
     return g.add("Round", quotient) if a.dtype.kind == "f" else quotient
 
 
-def _argsort(g: Graph, op: elementwise.Plain, x: Value) -> Value:
-    axis, keys = int(dict(op.options)["axis"]), g.cast(x, np.float64)
+def _ranking(g: Graph, op: reduce.Ranking, x: Value) -> Value:
+    keys = g.cast(x, np.float64)
     keys = g.where(g.test("IsNaN", keys), np.inf, g.add("Min", keys, np.finfo(np.float64).max))  # NaN sorts last
-    return g.add("TopK", keys, [x.shape[axis]], dtype=np.int64, axis=axis, largest=0)
+    return g.add("TopK", keys, [op.count], dtype=np.int64, axis=int(op.axis), largest=int(op.descending))
 
 
 def _position(kind: str) -> Rule:
@@ -194,7 +194,7 @@ RULES: dict[Any, Rule] = {
     np.bitwise_xor: lambda g, op, a, b: g.add("Xor" if a.dtype == bool else "BitwiseXor", a, b),
     np.argmax: _position("ArgMax"),
     np.argmin: _position("ArgMin"),
-    np.argsort: _argsort,
+    reduce.Ranking: _ranking,
     np.any: _any,
     np.all: lambda g, op, x: g.add("Not", _any(g, op, g.add("Not", g.cast(x, bool))._replace(shape=x.shape))),
     activation.Tanh: _same("Tanh"),

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Op, Tensor
+from ..kernels.reference.elementwise import arcsine_grad, arctan2_grad
 from ..kernels.types import Array, Kernels
-from .base import built_in, floating, promote
-from .elementwise import sqrt, where
+from .base import Fused, built_in, floating, promote
 
 
 @built_in
@@ -18,8 +18,20 @@ class ArcTan2(Op):
         return kernels.fuse(np.arctan2, a, b)
 
     def vjp(self, wanted: int, dy: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        square = a * a + b * b
-        return dy * (-a if wanted else b) / where(square == 0, 1, square)  # the origin gets 0 rather than NaN
+        return Fused(arctan2_grad, (wanted,))(dy, a, b)
+
+
+@built_in
+class ArcSine(Op):
+    """y = arcsin(x), so dx = dy / sqrt(1 - x**2). The arccosine is its complement, and has the opposite slope."""
+
+    is_complement: bool
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.arcsine(self.is_complement, x)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor) -> Tensor:
+        return Fused(arcsine_grad, (self.is_complement,))(dy, x)
 
 
 def arctan2(y: Any, x: Any) -> Tensor:
@@ -31,10 +43,8 @@ def arctan(x: Any) -> Tensor:
 
 
 def arcsin(x: Any) -> Tensor:
-    x = floating(x)
-    return arctan2(x, sqrt((1 - x) * (1 + x)))
+    return ArcSine(False)(floating(x))
 
 
 def arccos(x: Any) -> Tensor:
-    x = floating(x)
-    return arctan2(sqrt((1 - x) * (1 + x)), x)
+    return ArcSine(True)(floating(x))

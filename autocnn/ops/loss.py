@@ -11,7 +11,7 @@ from ..kernels.reference import loss as formulas
 from ..kernels.types import Array, Kernels
 from .activation import log_softmax, softplus
 from .base import Constant, Formula, Fused, built_in, cast, floating
-from .elementwise import absolute, clip, exp, isfinite, log, logical_not, square, where
+from .elementwise import absolute, clip, exp, log, square, where
 
 
 @built_in
@@ -58,6 +58,17 @@ class CrossEntropy(Op):
 class CrossEntropyGrad(Formula):
     def forward(self, kernels: Kernels, dy: Array, logits: Array, targets: Array) -> Array:
         return kernels.cross_entropy_grad(dy, logits, targets)
+
+
+@built_in
+class NegativeLikelihood(Op):
+    """E = -sum(t * x) for each sample, where x holds log-probabilities. So dx = -dy * t."""
+
+    def forward(self, kernels: Kernels, x: Array, targets: Array) -> Array:
+        return kernels.negative_likelihood(x, targets)
+
+    def vjp(self, wanted: int, dy: Tensor, x: Tensor, targets: Tensor) -> Tensor:
+        return -dy.reshape(-1, 1) * (x if wanted else targets)
 
 
 @built_in
@@ -195,8 +206,8 @@ def nll_loss(
     """The negative log-likelihood of class indices, given log-probabilities."""
     reduction = _checked_reduction(reduction, older)
     rows, targets, places = _rows_and_targets("nll_loss", input, target, weight, ignore_index, reduction, 0.0)
-    terms = -targets * where(logical_not(isfinite(rows)) & (targets == 0), 0, rows)
-    return terms.sum(axis=1).reshape(places) if reduction == "none" else terms.sum()
+    losses = NegativeLikelihood()(rows, targets)
+    return losses.reshape(places) if reduction == "none" else losses.sum()
 
 
 def _paired(name: str, output: Any, target: Any) -> tuple[Tensor, Tensor]:

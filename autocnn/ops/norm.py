@@ -8,9 +8,10 @@ import numpy as np
 
 from ..autograd import Op, Tensor, state
 from ..kernels import reference
+from ..kernels.reference.norm import normalize_grad
 from ..kernels.reference.standardizing import statistics
 from ..kernels.types import Array, Kernels, Shape
-from .base import Constant, Formula, built_in, cast, floating
+from .base import Constant, Formula, Fused, built_in, cast, floating
 from .spatial import unshared
 
 
@@ -47,23 +48,19 @@ class Normalize(Op):
     def forward(self, kernels: Kernels, *arrays: Array) -> Array:
         return kernels.normalize(self.eps, *arrays)
 
-    def vjp(self, wanted: int, dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, var: Tensor) -> Any:
-        inverse_std = (var + self.eps) ** -0.5
-        if wanted == 0:
-            return dy * (weight * inverse_std).reshape(-1, 1, 1)
-        if wanted == 1:
-            return (dy * (x - mean.reshape(-1, 1, 1))).sum(axis=(0, 2, 3)) * inverse_std
-        return dy.sum(axis=(0, 2, 3))
+    def vjps(self, needs: Sequence[bool], dy: Tensor, *saved: Any) -> Sequence[Tensor | None]:
+        x, weight, _, mean, var = saved
+        return *Fused(normalize_grad, (self.eps,))(dy, x, weight, mean, var), None, None
 
 
 @built_in
 class RunningAverage(Constant):
-    """Moves a running statistic a part of the way to the batch's, which is first multiplied by a correction."""
+    """Moves the running statistics a part of the way to the batch's, whose variance is first corrected."""
 
     correction: float
 
-    def forward(self, kernels: Kernels, running: Array, batch: Array, momentum: Array) -> Array:
-        return kernels.running_average(self.correction, running, batch, momentum)
+    def forward(self, kernels: Kernels, *arrays: Array) -> tuple[Array, Array]:
+        return kernels.running_average(self.correction, *arrays)
 
 
 @built_in
@@ -132,9 +129,13 @@ def batch_norm(
 
 def track(running_mean: Any, running_var: Any, mean: Tensor, var: Tensor, count: int, momentum: float) -> None:
     """Move the running statistics towards those of `count` values. The running variance is the unbiased one."""
-    share = cast(momentum, mean.dtype)
-    for running, batch, correction in (running_mean, mean, 1.0), (running_var, var, count / (count - 1)):
-        if isinstance(running, Tensor):
-            running.assign(RunningAverage(correction)(running, batch, share))
-        elif running is not None:
-            running[...] = RunningAverage(correction)(running, batch, share).numpy()
+    if running_mean is None and running_var is None:
+        return
+    running = running_mean, running_var
+    before = [mean if t is None else t for t in running]
+    moved = RunningAverage(count / (count - 1))(*before, mean, var, cast(momentum, mean.dtype))
+    for t, values in zip(running, moved):
+        if isinstance(t, Tensor):
+            t.assign(values)
+        elif t is not None:
+            t[...] = values.numpy()

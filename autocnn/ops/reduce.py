@@ -5,12 +5,12 @@ from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..autograd import BOTH, NOTHING, Op, Tensor, as_tensor
 from ..kernels.reference.reductions import extreme_grad
 from ..kernels.types import Array, Kernels, Shape
-from .base import Fused, built_in, floating
+from .base import Constant, Fused, built_in, floating
 from .elementwise import Plain, absolute, exp, isfinite, log, sqrt, square, where
 from .indexing import take_along_axis
 
@@ -68,6 +68,18 @@ class CumulativeSum(Op):
 
     def vjp(self, wanted: int, dy: Tensor) -> Tensor:
         return self(dy.flip(self.axis)).flip(self.axis)
+
+
+@built_in
+class Ranking(Constant):
+    """The positions of the first `count` entries in sorted order."""
+
+    axis: int
+    descending: bool
+    count: int
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.ranking(self.axis, self.descending, self.count, x)
 
 
 def _read(x: Tensor, axis: Any, keepdims: bool, dim: Any = None, keepdim: bool = False) -> tuple[Shape, bool]:
@@ -191,9 +203,8 @@ argmax, argmin, any, all = (_without_gradient(getattr(np, name)) for name in ("a
 def argsort(x: Any, axis: int = -1, *, dim: int | None = None, descending: bool = False) -> Tensor:
     """The positions that sort the entries. Equal ones keep their order, and NaN counts as the largest."""
     x, axis = as_tensor(x), axis if dim is None else dim
-    if descending:
-        return x.shape[axis] - 1 - argsort(x.flip(axis), axis).flip(axis)
-    return Plain(np.argsort, (("axis", axis), ("stable", True)))(x)
+    x = x if x.ndim else x.reshape(1)
+    return Ranking(normalize_axis_index(axis, x.ndim), descending, x.shape[axis])(x)
 
 
 class Ranked(NamedTuple):
@@ -206,5 +217,5 @@ def topk(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = Tru
     x = as_tensor(x)
     if not 0 <= k <= x.shape[dim]:
         raise ValueError(f"topk cannot take {k} entries along axis {dim} of shape {x.shape}")
-    indices = argsort(x, dim, descending=largest)[(slice(None),) * (dim % x.ndim) + (slice(k),)]
+    indices = Ranking(dim % x.ndim, largest, k)(x)
     return Ranked(take_along_axis(x, indices, dim), indices)

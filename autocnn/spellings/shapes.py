@@ -207,6 +207,10 @@ def unfold(t: Tensor, dimension: int, size: int, step: int) -> Tensor:
     if step < 1 or not 0 <= size <= t.shape[axis]:
         raise ValueError(f"unfold needs a step of at least 1 and a size of at most {t.shape[axis]}, not {step}, {size}")
     starts = np.arange(0, t.shape[axis] - size + 1, step)
+    if size == step:  # the windows lie side by side, so nothing need be picked
+        covered = along(t, axis, slice(len(starts) * size))
+        windows = covered.reshape(*t.shape[:axis], len(starts), size, *t.shape[axis + 1 :]).copy()
+        return shape.moveaxis(windows, axis + 1, -1)
     return shape.moveaxis(along(t, axis, starts[:, None] + np.arange(size)), axis + 1, -1)
 
 

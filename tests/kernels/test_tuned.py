@@ -194,7 +194,7 @@ def test_maps(data, samples, maps, extent, count):
     _, mean, var = check("batch_norm", count, 1e-5, x + 10, weight, bias)
     check("normalize", count, 1e-5, y, weight, bias, mean, var)
     check("batch_norm_grad", count, 1e-5, y, x + 10, weight, mean, var)
-    check("running_average", count, 1.1, mean, var, np.array(0.1, np.float32))
+    check("running_average", count, 1.1, var, mean, mean, var, np.array(0.1, np.float32))
 
 
 @examples

@@ -170,3 +170,26 @@ def test_running_statistics(copies):
 def test_batch_norm_far_from_zero(copies):
     x = leaf([[9999], [10001]], copies, 1).reshape(-1, 1, 1, 1)
     every(F.batch_norm(x, None, None, training=True).reshape(-1, 2), [-1, 1], rtol=1e-3)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 200])
+@pytest.mark.parametrize("largest", [False, True])
+def test_large_rankings_order_ties_and_special_values_as_a_stable_sort_does(largest, count):
+    values = [-np.inf, -2.5, -1e-40, -0.0, 0.0, 1e-40, 1.0, np.inf, np.nan, -np.nan]
+    x = np.random.default_rng(count).choice(np.array(values, np.float32), (3, 200, 4))
+    comparable = np.nan_to_num(x.astype(np.float64), nan=1e300, posinf=1e200, neginf=-1e200)
+    wanted = np.argsort(-comparable if largest else comparable, axis=1, stable=True)[:, :count]
+    np.testing.assert_array_equal(ac.tensor(x).topk(count, 1, largest).indices.numpy(), wanted)
+
+
+@pytest.mark.parametrize("lowest", [0, -5])
+def test_many_gathered_entries_get_every_gradient(lowest):
+    rng = np.random.default_rng(0)
+    x, positions = ac.randn(40, 5, 30, requires_grad=True), rng.integers(lowest, 5, (40, 7, 30))
+    y = x.gather(1, positions)
+    y.sum().backward()
+    np.testing.assert_array_equal(y.detach().numpy(), np.take_along_axis(x.detach().numpy(), positions, 1))
+    counts = (positions[:, None] % 5 == np.arange(5)[:, None, None]).sum(axis=2)
+    np.testing.assert_array_equal(x.grad.numpy(), counts)
+    with pytest.raises(IndexError):
+        x.gather(1, positions + 1)

@@ -170,11 +170,11 @@ def _give_back_idle_memory() -> None:
     pool = list(_blocks.items())
     held = len(_workspace.array) + sum(size * len(blocks) for size, blocks in pool)
     _period.is_watching = held > _TOLERATED
-    if _period.is_watching:
-        unasked = [(size, blocks) for size, blocks in pool if size not in _period.blocks]
-        idle = sum(size for size, blocks in unasked for block in blocks if _references(block) == _FREE)
-        idle += max(0, len(_workspace.array) - _period.workspace)
-        if idle > max(_TOLERATED, 2 * (held - idle)):
+    unasked = [(size, blocks) for size, blocks in pool if size not in _period.blocks]
+    spare, enough = max(0, len(_workspace.array) - _period.workspace), max(_TOLERATED, 2 * held / 3)
+    if spare + sum(size * len(blocks) for size, blocks in unasked) > enough:  # only then is each block worth a look
+        idle = spare + sum(size for size, blocks in unasked for block in blocks if _references(block) == _FREE)
+        if idle > enough:
             for _, blocks in unasked:
                 _drop_free(blocks)
             _workspace.array, _most_in_use, _period.owed = _Workspace.array, 0, idle / 2

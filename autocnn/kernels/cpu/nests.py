@@ -10,6 +10,7 @@ from ..types import Shape
 from .buffers import Buffer
 from .plan import Task
 from .routines import nest as routines
+from .routines.functions import SLOW
 from .routines.nest import FORWARD, STRIDED, Body, Nest
 from .routines.vectors import LANES
 
@@ -100,6 +101,9 @@ def _routine(body: Body, constants: bytes, axes: list[Axis], inner: list[int], a
     vector_axis, length = len(axes) - 1, axes[-1].size
     # Several registers at once hide the wait for each result, where the row is long enough to waste little.
     lanes = _WIDEST if length % _WIDEST == 0 or length > 4 * _WIDEST else min(LANES, 1 << length.bit_length() - 1)
+    is_slow = any(step.function in SLOW for step in body.steps)  # such a formula has long chains of waits
+    if is_slow and (length % (2 * _WIDEST) == 0 or length > 16 * _WIDEST):
+        lanes = 2 * _WIDEST
     # A result that is simply written again does no harm.
     masks = length % lanes > 0 and (accumulates or vector_axis in inner)
     order = [number for number in range(len(axes)) if number not in inner]

@@ -20,6 +20,7 @@ from . import (  # noqa: F401
     reductions,
     resampling,
     shapes,
+    sorting,
     standardizing,
     update,
 )

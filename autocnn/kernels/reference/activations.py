@@ -62,11 +62,11 @@ def hardtanh_grad(low: float, high: float, dy: Array, y: Array) -> Array:
 
 @fused()
 def hardsigmoid(x: Array) -> Array:
-    return hardtanh(0, 6, x + 3) / 6
+    return hardtanh(0, 6, x + 3) * (1 / 6)
 
 
 def hardsigmoid_grad(dy: Array, x: Array) -> Array:
-    return np.where((x > -3) & (x < 3), dy / 6, 0)
+    return np.where((x > -3) & (x < 3), dy * (1 / 6), 0)
 
 
 @fused()
@@ -75,7 +75,7 @@ def hardswish(x: Array) -> Array:
 
 
 def hardswish_grad(dy: Array, x: Array) -> Array:
-    return np.where(x <= -3, 0, np.where(x < 3, dy * (x / 3 + 0.5), dy))
+    return np.where(x <= -3, 0, np.where(x < 3, dy * (x * (1 / 3) + 0.5), dy))
 
 
 @fused(settings=1)

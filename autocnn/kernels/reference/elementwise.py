@@ -105,3 +105,18 @@ def cos_grad(dy: Array, x: Array) -> Array:
 
 def erf_grad(dy: Array, x: Array) -> Array:
     return dy * (2 / math.sqrt(math.pi)) * np.exp(-x * x)
+
+
+def arctan2_grad(wanted: int, dy: Array, a: Array, b: Array) -> Array:
+    square = a * a + b * b
+    return dy * (-a if wanted else b) / np.where(square == 0, 1, square)  # the origin gets 0 rather than NaN
+
+
+@fused(settings=1)
+def arcsine(is_complement: bool, x: Array) -> Array:
+    other_side = np.sqrt((1 - x) * (1 + x))
+    return np.arctan2(other_side, x) if is_complement else np.arctan2(x, other_side)
+
+
+def arcsine_grad(is_complement: bool, dy: Array, x: Array) -> Array:
+    return (-dy if is_complement else dy) / np.sqrt((1 - x) * (1 + x))

@@ -1,6 +1,8 @@
 """NumPy's indexing. A key is a setting, and the arrays in it come apart from it, as arguments."""
 
 from collections.abc import Sequence
+from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,15 +24,34 @@ def is_basic(key: tuple[Any, ...]) -> bool:
     return all(part is None or part is ... or type(part) in (int, slice) for part in key)
 
 
+def _flat_positions(key: tuple[Any, ...], shape: Shape, indices: Sequence[Array]) -> Array | None:
+    """Where many entries lie in the flat array, if an index for each axis names them. NumPy reaches those sooner."""
+    if not 1 < len(key) == len(indices) == len(shape) or max(each.size for each in indices) < 1000:
+        return None
+    for each, size in zip(indices, shape):
+        if each.dtype != np.int64 or not each.size or not 0 <= each.min() <= each.max() < size:
+            return None
+    try:
+        np.broadcast_shapes(*(each.shape for each in indices))
+    except ValueError:  # indexing raises the error that users expect
+        return None
+    offsets = [each * prod(shape[axis + 1 :]) for axis, each in enumerate(indices)]
+    return reduce(np.add, sorted(offsets, key=np.size))
+
+
 @kernel(settings=1)
 def index(key: tuple[Any, ...], x: Array, *indices: Array) -> Array:
+    if x.flags.c_contiguous and (flat := _flat_positions(key, x.shape, indices)) is not None:
+        return x.take(flat)
     return x[whole_key(key, indices)]
 
 
 @kernel(settings=2)
 def index_add(key: tuple[Any, ...], shape: Shape, x: Array, *indices: Array) -> Array:
     result = np.zeros(shape, x.dtype)
-    if indices:
+    if (flat := _flat_positions(key, shape, indices)) is not None and flat.shape == x.shape:
+        np.add.at(result.reshape(-1), flat.ravel(), x.ravel())
+    elif indices:
         np.add.at(result, whole_key(key, indices), x)
     else:
         result[key] = x

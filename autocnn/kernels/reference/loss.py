@@ -48,13 +48,19 @@ def class_targets(
     return targets
 
 
+@fused()
+def negative_likelihood(log_p: Array, targets: Array) -> Array:
+    """Where the target is 0 the score does not count, even if it is NaN or infinite."""
+    return -(targets * np.where(targets == 0, 0, log_p)).sum(axis=1)
+
+
 @fused(settings=1, least_entries=_FEW)
 def cross_entropy(summed: bool, logits: Array, targets: Array) -> Array:
     log_p = log_softmax(1, logits)
     if summed and type(log_p) is np.ndarray and isfinite(total := float(np.vdot(targets, log_p))):
         return np.array(-total, logits.dtype)  # the same as below, in fewer calls of NumPy
-    # Where the target is 0 the logit does not count, even if it is NaN or its log is infinite.
-    return -(targets * np.where(targets == 0, 0, log_p)).sum(axis=None if summed else 1)
+    losses = negative_likelihood(log_p, targets)
+    return losses.sum() if summed else losses
 
 
 @fused(least_entries=_FEW)

@@ -40,6 +40,15 @@ def normalize(eps: float, x: Array, weight: Array, bias: Array, mean: Array, var
     return (x - mean) * scale + bias
 
 
+def normalize_grad(eps: float, dy: Array, x: Array, weight: Array, mean: Array, var: Array) -> tuple[Array, ...]:
+    """The gradients of x, the weight and the bias, for statistics that are fixed."""
+    inverse_std = 1 / np.sqrt(var + eps)
+    mean, scale = _beside(x, mean, weight * inverse_std)
+    dx = dy * scale
+    dbias, trend = dy.sum(axis=_pixels(x), keepdims=True), (dy * (x - mean)).sum(axis=_pixels(x), keepdims=True)
+    return dx, trend.reshape(var.shape) * inverse_std, dbias.reshape(var.shape)
+
+
 @fused(settings=1)
 def batch_norm(eps: float, x: Array, weight: Array, bias: Array) -> tuple[Array, Array, Array]:
     mean, var = moments(x)
@@ -59,6 +68,9 @@ def batch_norm_grad(
     return (dy - average - centred * slope) * scale, dweight, dbias
 
 
-@fused(settings=1)
-def running_average(correction: float, running: Array, batch: Array, momentum: Array) -> Array:
-    return (1 - momentum) * running + momentum * (batch * correction)
+@fused(settings=1, least_entries=16)
+def running_average(
+    correction: float, running_mean: Array, running_var: Array, mean: Array, var: Array, momentum: Array
+) -> tuple[Array, Array]:
+    kept = 1 - momentum
+    return kept * running_mean + momentum * mean, kept * running_var + momentum * (var * correction)

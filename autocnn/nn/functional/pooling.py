@@ -12,7 +12,7 @@ from ...kernels.types import Shape
 from ...ops.base import cast, floating
 from ...ops.elementwise import where
 from ...ops.indexing import ARRAY, take_along_axis
-from ...ops.pool import MaxUnpool, avg_pool1d, avg_pool2d, avg_pool3d
+from ...ops.pool import MaxUnpool, avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
 from ...ops.resample import Resample, area_taps, bands
 from ...ops.spatial import batched, for_each_rank
 
@@ -53,6 +53,9 @@ def _adaptive_max_pool(name: str, axes: int) -> Callable[..., Any]:
         """Max pooling to a given size; None keeps an axis as it is."""
         x, restore = batched(name, axes, floating(input))
         size = _output_size(name, x, output_size)
+        windows = [length // count for length, count in zip(x.shape[2:], size)]
+        if prod(windows) * prod(size) == prod(x.shape[2:]) and prod(windows) <= 256 and not return_indices:
+            return restore((max_pool1d, max_pool2d, max_pool3d)[axes - 1](x, windows))  # which has a tuned kernel
         entries = x.flatten(2)
         if prod(size) == 1:
             positions = entries.argmax(axis=2, keepdims=True)

@@ -15,6 +15,7 @@ from .lanes import Vector, emits, multiply_add, where, where_rarely
 
 _LN2 = math.log(2)
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's lowest bits
+_EXP = 1.0, 0.999999707, 0.499991492, 0.166676366, 0.0418979759, 0.00829030624  # fitted for |r| <= log(2) / 2
 # erf(x) / x as a ratio of two polynomials in x**2, fitted up to the point where erf rounds to 1.
 _ERF_ABOVE = 1.12837915, 0.190406675, 0.0527487568, 0.00376562742, 0.000284883222, 2.05008919e-06
 _ERF_BELOW = 1.0, 0.502076263, 0.114109203, 0.0149692376, 0.00116253852, 3.80917606e-05
@@ -51,7 +52,7 @@ def _times_power_of_two(x: Vector, n: Vector) -> Vector:
 
 
 def _small_exp(r: Vector) -> Vector:
-    return _polynomial(r, [1 / math.factorial(k) for k in range(8)])
+    return _polynomial(r, _EXP)
 
 
 def _small_expm1(r: Vector) -> Vector:

@@ -173,8 +173,18 @@ for _function, _kinds, _name in [
 ]:
     emits(_function, _kinds)(_intrinsic(_name))
 
-emits(np.maximum, ALL)(lambda a, b: where((a > b) | (a != a), a, b))  # a NaN wins on either side
-emits(np.minimum, ALL)(lambda a, b: where((a < b) | (a != a), a, b))
+
+def _nan_where(source: Vector, result: Vector) -> Vector:
+    """`result`, but NaN wherever `source` is. A float whose bits are all set is a NaN."""
+    if source.dtype.kind != "f":
+        return result
+    bits = result.view(f"i{source.dtype.itemsize}")
+    return (bits | where(source != source, bits.like(-1), 0)).view(source.dtype)
+
+
+# A NaN wins on either side. Written so, the choice is one instruction, and a bound's test moves out of the loop.
+emits(np.maximum, ALL)(lambda a, b: _nan_where(b, where(b > a, b, a)))
+emits(np.minimum, ALL)(lambda a, b: _nan_where(b, where(b < a, b, a)))
 emits(np.negative, "i")(lambda x: 0 - x)
 emits(np.absolute, "i")(lambda x: where(x < 0, -x, x))
 emits(laid_out_like, ALL)(lambda old, new: new)
