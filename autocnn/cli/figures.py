@@ -69,7 +69,9 @@ def diagnose(seen: Mapping[str, Any], unseen: Mapping[str, Any] | None, settings
         return f"The model overfits: it gets {scores}; try {cures}."
     if seen["accuracy"] < (FITTED - GAP if has_gap else FITTED):
         shift = ["a smaller --shift"] if settings["shift"] else []
-        cures = _any_of("more --epochs", *shift, "another --lr", *unused)
+        longer = "--effort high" if settings["effort"] == "normal" else "more --epochs"
+        rate = [] if settings["optimizer"] == "muon" else ["another --lr"]  # quicknet's hardly matters
+        cures = _any_of(longer, *shift, *rate, *unused)
         return f"The model underfits: it gets only {scores}; try {cures}."
     if neglects_rare:
         cures = _any_of("more pictures of them", *unused)

@@ -16,7 +16,8 @@ from ..data import Dataset
 from ..data.sources import FOLDERS
 from ..kernels.types import Array
 from ..models import DEFAULT, RECIPES
-from ..models.recipes import fine_tuning_recipe
+from ..models.quicknet import LEAST_SIDE
+from ..models.recipes import Recipe, fine_tuning_recipe, quicknet_recipe, with_high_effort
 from ..nn import Module
 from ..training.criterion import BUILT_IN
 from .common import sides
@@ -31,11 +32,16 @@ OPTIMIZERS: dict[str, tuple[Any, Settings]] = {
     "batch": (optim.BatchGD, {"lr": 0.1, "batch_size": 0, "momentum": 0.9, "weight_decay": 2e-4, "min_steps": 100}),
     "adam": (optim.Adam, {"lr": 0.005, "batch_size": 64, "weight_decay": 0.0}),
     "adamw": (optim.AdamW, {"lr": 0.005, "batch_size": 64, "weight_decay": 0.05}),
+    "muon": (optim.MuonAdam, {"lr": 0.05, "batch_size": 64, "weight_decay": 0.0, "schedule": "linear"}),
     "cg": (optim.ConjugateGradient, _SEARCH),
     "lbfgs": (optim.LBFGS, _SEARCH),
 }
 LOSSES = ("cross_entropy", "binary_cross_entropy_with_logits", "mse_loss", "sum_squared_error")
-ADDED_LATER = dict.fromkeys(("labels", "class_names", "skip_broken", "pretrained", "balance"))  # not in older runs
+ADDED_LATER: Settings = dict.fromkeys(
+    ("labels", "class_names", "skip_broken", "pretrained", "balance")
+)  # not in older runs
+ADDED_LATER |= {"effort": "normal"}
+LEAST_FOR_QUICKNET = 1000  # training samples
 READING_AGAIN = ("pixel_range", "label_column", "labels", "skip_broken")  # for `data.load_for_evaluation`
 READING = ("size", "channels", "test_fraction", "class_names", *READING_AGAIN)  # for `data.load`
 UNSET = {"seed": 0, "restarts": 1} | dict.fromkeys(("patience", "validation", "clip", "sampling", *READING))
@@ -63,11 +69,12 @@ def number(kind: type, least: float, below: float = math.inf) -> Callable[[str],
 def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     count, amount, fraction = number(int, 1), number(float, 0), number(float, 0, 1)
     add = parser.add_argument_group("training (the defaults are the model's recipe)").add_argument
+    add("--effort", choices=("normal", "high"), help="high buys accuracy with more epochs and, in quicknet, more maps")
     add("--optimizer", choices=OPTIMIZERS, help="sgd takes one sample a step; batch, cg and lbfgs take the whole set")
     add("--epochs", type=count, metavar="N", help="passes over the data; for cg and lbfgs, runs of 20 line searches")
     add("--batch-size", type=count, metavar="N", help="samples a step, over all ranks")
     add("--lr", type=amount, metavar="X", help="the learning rate; under a schedule, its peak")
-    add("--schedule", choices=("onecycle", "constant"), help="how the learning rate changes")
+    add("--schedule", choices=("onecycle", "linear", "constant"), help="how the learning rate changes")
     add("--momentum", type=fraction, metavar="X", help="for sgd, minibatch and batch")
     add("--sampling", choices=("shuffle", "sequential", "replacement"), help="the order of samples (default: shuffle)")
     add("--weight-decay", type=amount, metavar="X", help="how strongly the weights are pulled towards zero")
@@ -144,10 +151,28 @@ def stored_reading_options(description: Mapping[str, Any]) -> Settings:
     return reading_options({name: description["settings"].get(name) for name in READING_AGAIN})
 
 
+def default_model(asked: Settings, train: Dataset) -> str:
+    """quicknet, unless the data is too small for it or an option is meant for another way of training."""
+    is_enough = len(train) >= LEAST_FOR_QUICKNET or asked.get("effort") == "high"
+    has_pictures = len(train.shape) == 3 and min(train.shape[1:]) >= LEAST_SIDE
+    is_steered = not asked.keys().isdisjoint(("optimizer", "lr", "momentum", "weight_decay", "schedule", "loss"))
+    has_batches = asked.get("batch_size", 8) >= 8
+    return "quicknet" if is_enough and has_pictures and has_batches and not is_steered else DEFAULT
+
+
+def _recipe(model: str, asked: Settings, train: Dataset, mistakes: int | None) -> Recipe:
+    if asked.get("pretrained"):
+        recipe = fine_tuning_recipe(train.shape, len(train), mistakes)
+    elif model == "quicknet":
+        recipe = quicknet_recipe(train.shape, len(train))
+    else:
+        recipe = RECIPES.get(model, RECIPES[DEFAULT])
+    return with_high_effort(recipe) if asked.get("effort") == "high" else recipe
+
+
 def complete(model: str, asked: Settings, train: Dataset, mistakes: int | None = None) -> Settings:
     """Every setting, for this training set. `mistakes` are those of a pretrained network's new head."""
-    samples, from_scratch = len(train), RECIPES.get(model, RECIPES[DEFAULT])
-    recipe = asdict(fine_tuning_recipe(train.shape, samples, mistakes) if asked.get("pretrained") else from_scratch)
+    samples, recipe = len(train), asdict(_recipe(model, asked, train, mistakes))
     if model not in RECIPES:  # a net without batch norm may not bear the default model's rate
         recipe |= OPTIMIZERS["adamw"][1]
     if asked.get("optimizer", recipe["optimizer"]) != recipe["optimizer"]:
@@ -169,7 +194,7 @@ def complete(model: str, asked: Settings, train: Dataset, mistakes: int | None =
         settings["lr"] /= min(samples, settings["batch_size"] or samples)  # a summed gradient grows with the batch
     _refuse_unused(asked, settings)
     if "epochs" not in asked:
-        settings["epochs"] = max(recipe["epochs"], -(-recipe["min_steps"] // steps_per_epoch(settings, samples)))
+        settings["epochs"] = max(recipe["epochs"], math.ceil(recipe["min_steps"] / steps_per_epoch(settings, samples)))
     return {name: settings[name] for name in NAMES}
 
 
@@ -183,7 +208,7 @@ def _refuse_unused(asked: Settings, settings: Settings) -> None:
 
 
 def steps_per_epoch(settings: Settings, samples: int) -> int:
-    return -(-samples // (settings["batch_size"] or samples))
+    return math.ceil(samples / (settings["batch_size"] or samples))
 
 
 def make_optimizer(settings: Settings, model: Module) -> optim.Optimizer:
@@ -197,12 +222,16 @@ def make_optimizer(settings: Settings, model: Module) -> optim.Optimizer:
 def make_scheduler(settings: Settings, optimizer: optim.Optimizer, samples: int) -> Any:
     if settings["schedule"] == "constant":
         return None
+    steps = max(4, settings["epochs"] * steps_per_epoch(settings, samples))  # fewer would start at the end
+    if settings["schedule"] == "linear":  # one cycle whose rise takes a single step
+        line = {"pct_start": 2 / steps, "anneal_strategy": "linear", "cycle_momentum": False}
+        return optim.lr_scheduler.OneCycleLR(optimizer, settings["lr"], steps, **line)  # type: ignore[arg-type]
     momentum = optimizer.defaults.get("momentum", 0.9 if "betas" in optimizer.defaults else 0)
     swing = min(0.05, momentum / 2, (1 - momentum) / 2)
     return optim.lr_scheduler.OneCycleLR(
         optimizer,
         settings["lr"],
-        total_steps=max(4, settings["epochs"] * steps_per_epoch(settings, samples)),  # fewer would start at the end
+        total_steps=steps,
         cycle_momentum=momentum > 0,
         base_momentum=momentum - swing,
         max_momentum=momentum + swing,

@@ -4,19 +4,24 @@ import argparse
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..data import Dataset
 from ..models import DEFAULT
 from ..models.hub import REPOSITORIES, download
 from ..models.imagenet import preparation
+from ..models.recipes import QUICKNET_MAPS
 from ..nn import Module
 from ..training import load
 from ..training.statistics import SETTLING_STEPS
 from . import folder, replacing, settings
 from .common import check_weights, load_weights, model_of
 
+EXAMPLE_VALUES = 1 << 22
 NAMES = " or ".join(REPOSITORIES)
 
 
@@ -82,12 +87,23 @@ def model_arguments(name: str, train: Dataset, chosen: settings.Settings, start:
             arguments["enlarge"] = start.run["arguments"]["enlarge"]
         elif chosen["size"]:  # the user has said what the network shall see
             arguments["enlarge"] = 1
+    elif name == "quicknet":
+        earlier = start.run["arguments"].get("maps") if start and start.run else None
+        arguments |= {"maps": earlier or list(QUICKNET_MAPS[chosen["effort"]]), "mirror": chosen["flip"]}
     elif name == DEFAULT and start:
         arguments["batch_norm"] = "1.running_mean" in start.weights
     elif name == DEFAULT:  # batch norm needs real batches, and enough of them for its running statistics to settle
         steps = chosen["epochs"] * settings.steps_per_epoch(chosen, len(train))
         arguments["batch_norm"] = min(chosen["batch_size"], len(train)) >= 8 and steps >= SETTLING_STEPS
     return arguments
+
+
+def examples(name: str, train: Dataset) -> dict[str, Any]:
+    """A further argument for a model that draws its first weights from the pictures. A run need not store it."""
+    if name != "quicknet":
+        return {}
+    count = min(len(train), max(16, EXAMPLE_VALUES // prod(train.shape)))
+    return {"examples": train.batch(np.linspace(0, len(train) - 1, count).astype(np.int64))[0]}
 
 
 def give_weights(model: Module, start: Start, classes: list[str], pretrained: bool) -> bool:

@@ -3,6 +3,7 @@
 With no arguments it trains a small network on the built-in digits. Ctrl-C saves first, and --resume goes on.
 
   autocnn train photos/ --flip --shift 4 --out runs/pets
+  autocnn train photos/ --flip --effort high
   autocnn train photos/ --pretrained
   autocnn train fashion-mnist --model convnet
   autocnn train data.csv --model net.py:Net --optimizer lbfgs
@@ -23,7 +24,6 @@ from ..autograd.random import manual_seed
 from ..autograd.tensor import check_device
 from ..data import Augment
 from ..kernels.threads import set_num_threads
-from ..models import DEFAULT
 from ..models.imagenet import MOST_SIDE
 from ..training import Checkpoint, fit, save
 from ..training.criterion import Criterion
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"a folder of pictures, IDX files, an .npz, a CSV, an archive of those, or one of {', '.join(datasets.NAMES)}"
     )
     add("data", metavar="DATA", nargs="?", help=f"{about} (default: digits)")
-    add("--model", metavar="NAME", help=f"{MODEL_HELP} (default: {DEFAULT}, which fits itself to the data)")
+    add("--model", metavar="NAME", help=f"{MODEL_HELP} (default: quicknet or cnn, as suits the data)")
     starting.add_arguments(add)
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
     existing = parser.add_mutually_exclusive_group().add_argument
@@ -156,6 +156,9 @@ def _train(
     choosing = chosen.get("restarts", 1) > 1 or chosen.get("patience") is not None
     train, validation = split_off_validation(splits, chosen.get("validation") or None, needed=choosing)
     asked = chosen
+    if not (stored or start or args.model):
+        name = settings.default_model(asked, train)
+        make = find_maker(name)
     if not stored:
         chosen = settings.complete(name, asked, train)
     if chosen["shift"] >= max(train.shape[1:]) > 1:
@@ -164,7 +167,8 @@ def _train(
         raise ValueError("--restarts draws new weights for each start, so it cannot go with --weights or --pretrained")
 
     arguments = stored["arguments"] if stored else starting.model_arguments(name, train, chosen, start)
-    model = build(make, name, arguments)
+    with_examples = arguments | starting.examples(name, train)
+    model = build(make, name, with_examples)
     class_weights = settings.class_weights(chosen, train)
     if start and starting.give_weights(model, start, splits.classes, bool(chosen["pretrained"])):
         say(f"starting from {weights or 'the ImageNet weights'}, under a new head")
@@ -216,7 +220,7 @@ def _train(
             chunk_size=args.chunk_size,
             patience=chosen["patience"],
             restarts=chosen["restarts"],
-            initialize=lambda _: model.load_state_dict(build(find_maker(name), name, arguments).state_dict()),
+            initialize=lambda _: model.load_state_dict(build(find_maker(name), name, with_examples).state_dict()),
             checkpoint=checkpoint,
             resume=True,
             compile=args.compile,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..kernels.types import Shape
 from ..nn import Module
 from .convnets import cnn, convnet
+from .quicknet import quicknet
 from .resnet import resnet18, resnet50
 from .textbook import face_net, lenet5, mlp
 
@@ -22,7 +23,7 @@ class Recipe:
     batch_size: int = 64
     momentum: float = 0.9  # of gradient descent; the one-cycle schedule moves it from 0.05 above to 0.05 below
     weight_decay: float = 0.05
-    schedule: str = "onecycle"  # or "constant"
+    schedule: str = "onecycle"  # or "linear" or "constant"
     loss: str = "cross_entropy"  # a name in nn.functional
     label_smoothing: float = 0.0
     shift: int = 0  # pictures are moved at random by up to this many pixels
@@ -32,6 +33,7 @@ class Recipe:
 DEFAULT = "cnn"
 RECIPES = {
     "cnn": Recipe(cnn, label_smoothing=0.1),
+    "quicknet": Recipe(quicknet, "muon", 0.05, 5, weight_decay=0, schedule="linear", label_smoothing=0.1),
     "convnet": Recipe(convnet, batch_size=128, label_smoothing=0.1),
     "lenet5": Recipe(lenet5, "minibatch", lr=0.07, epochs=16, min_steps=1000, weight_decay=2e-4, shift=1),
     "face_net": Recipe(face_net, "sgd", epochs=20, batch_size=1, momentum=0, weight_decay=0, loss="sum_squared_error"),
@@ -39,6 +41,19 @@ RECIPES = {
     "resnet50": Recipe(resnet50, lr=0.002, label_smoothing=0.1),
     "mlp": Recipe(mlp, lr=0.005, epochs=15, min_steps=1000),
 }
+
+
+QUICKNET_MAPS = {"normal": (32, 96, 128), "high": (48, 160, 192)}  # by effort
+
+
+def quicknet_recipe(shape: Shape, samples: int) -> Recipe:
+    """A large set gets large batches, which cost less for each picture. A small one needs the updates more."""
+    batch_size = 256 if samples >= 20_000 else 128 if samples >= 5_000 else 64
+    return replace(RECIPES["quicknet"], batch_size=batch_size, shift=max(1, min(shape[1:]) // 32))
+
+
+def with_high_effort(recipe: Recipe) -> Recipe:
+    return replace(recipe, epochs=2 * recipe.epochs, min_steps=3 * recipe.min_steps, shift=2 * recipe.shift)
 
 
 def fine_tuning_recipe(shape: Shape, samples: int, mistakes: int | None = None) -> Recipe:

@@ -6,7 +6,7 @@ from .adam import Adam, AdamW
 from .adaptive import Adadelta, Adagrad, RMSprop
 from .descent import SGD, BatchGD, MiniBatchGD
 from .full_batch import LBFGS, ConjugateGradient
-from .muon import Muon
+from .muon import Muon, MuonAdam
 from .optimizer import Optimizer
 
 __getattr__ = absent.explain_absence(globals())

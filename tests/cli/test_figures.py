@@ -52,6 +52,7 @@ def scoring(right, count):
 )
 def test_the_diagnosis_suggests_only_what_is_untried(seen, unseen, words):
     settings = {"pretrained": "resnet18", "flip": True, "shift": 0, "balance": None}
+    settings |= {"effort": "normal", "optimizer": "adamw"}
     sentence = figures.diagnose(scoring(*seen), unseen and scoring(*unseen), settings)
     assert words in sentence and not any(used in sentence for used in ("--pretrained", "--flip", "smaller --shift"))
 

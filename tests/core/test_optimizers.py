@@ -96,7 +96,22 @@ def test_muon_is_pytorchs_on_the_flattened_kernel(shape, options, torch, monkeyp
     assert optimizers[0].state[ours].keys() == optimizers[1].state[theirs].keys()
 
 
-@pytest.mark.parametrize("kind", [optim.RMSprop, optim.Adagrad, optim.Adadelta, optim.Muon])
+@pytest.mark.parametrize("shape", [(6, 4, 3, 3), (40, 2, 3, 3)])
+def test_muon_adam_turns_kernels_along_the_gradients_singular_vectors_and_is_adam_for_the_rest(shape):
+    w, grad = np.random.default_rng(0).standard_normal((2, *shape))
+    kernels, bias, twin = (ac.tensor(x, requires_grad=True) for x in (w, np.ones(3), np.ones(3)))
+    kernels.grad, bias.grad, twin.grad = grad, np.arange(3.0), np.arange(3.0)
+    optim.MuonAdam([bias, kernels], lr=0.01).step()
+    optim.AdamW([twin], 0.0025, (0.8, 0.99), weight_decay=0).step()
+    np.testing.assert_array_equal(bias.numpy(), twin.numpy())
+    assert np.linalg.norm(kernels.numpy()) == pytest.approx(np.linalg.norm(w))
+    left, _, right = np.linalg.svd(grad.reshape(len(w), -1), full_matrices=False)
+    step, wanted = (w - kernels.numpy()).ravel(), (left @ right).ravel()
+    assert step @ wanted > 0.95 * np.linalg.norm(step) * np.linalg.norm(wanted)
+    assert np.linalg.norm(step) == pytest.approx(0.01 * np.linalg.norm(w), rel=0.25)
+
+
+@pytest.mark.parametrize("kind", [optim.RMSprop, optim.Adagrad, optim.Adadelta, optim.Muon, optim.MuonAdam])
 def test_a_compiled_step_follows_a_changing_rate_and_keeps_the_order_in_memory(kind):
     def trained(compile):
         ac.manual_seed(0)
