@@ -34,10 +34,12 @@ def draw(
 ) -> None:
     title = f"{description['model']} on {Path(description['data']).name}"
     x, y = map(Tensor, judged[0].batch([0, -1]))
+    # The graph starts at the first layer that needs a gradient. Behind frozen layers, it would not show the picture.
+    x.requires_grad = not all(p.requires_grad for p in model.parameters())
     links: dict[str, str] = {}
     try:
         with borrowed(model, training=True, undo=True):
-            trace = viz.trace(loss(model(x), y), model, title=title)
+            trace = viz.trace(loss(model(x.clone() if x.requires_grad else x), y), model, title=title)
     except ValueError as error:
         warnings.warn(f"the backward pass was not drawn: {error}", stacklevel=1)
     else:

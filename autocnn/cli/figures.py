@@ -59,13 +59,13 @@ def diagnose(seen: Mapping[str, Any], unseen: Mapping[str, Any] | None, settings
     scores += f" and {unseen['accuracy']:.0%} of the others" if unseen else ""
     judged = unseen or seen
     has_gap = seen["accuracy"] - judged["accuracy"] > GAP
-    neglects_rare = judged["accuracy"] - judged["balanced_accuracy"] > GAP
+    neglects_rare = _neglects_rare(seen, judged)
     unused = ["--balance for the rare classes"] if neglects_rare and not settings["balance"] else []
     unused += [] if settings["pretrained"] else ["--pretrained for photos"]
     # The intervals keep a few unlucky samples from passing for a gap.
     if seen["accuracy_interval"][0] - judged["accuracy_interval"][1] > GAP:
         flip = [] if settings["flip"] else ["--flip if a mirrored picture keeps its class"]
-        cures = _any_of("more pictures", *flip, "a larger --shift", *unused)
+        cures = _any_of(*unused, "more pictures", *flip, "a larger --shift")
         return f"The model overfits: it gets {scores}; try {cures}."
     if seen["accuracy"] < (FITTED - GAP if has_gap else FITTED):
         shift = ["a smaller --shift"] if settings["shift"] else []
@@ -81,6 +81,14 @@ def diagnose(seen: Mapping[str, Any], unseen: Mapping[str, Any] | None, settings
     if has_gap:
         return f"The model gets {scores}, so it may overfit; more held-out samples would tell."
     return f"The model fits well: it gets {scores}."
+
+
+def _neglects_rare(seen: Mapping[str, Any], judged: Mapping[str, Any]) -> bool:
+    """Whether the model does badly on classes of which it saw few. Those may be common among the `judged` samples."""
+    counts = {name: each["samples"] for name, each in seen["by_class"].items()}
+    largest = max(counts.values())
+    rare = [each["recall"] for name, each in judged["by_class"].items() if 3 * counts.get(name, 0) < largest]
+    return judged["accuracy"] - min(judged["balanced_accuracy"], np.mean(rare) if rare else 1) > GAP
 
 
 def _any_of(*cures: str) -> str:

@@ -32,15 +32,14 @@ OPTIMIZERS: dict[str, tuple[Any, Settings]] = {
     "batch": (optim.BatchGD, {"lr": 0.1, "batch_size": 0, "momentum": 0.9, "weight_decay": 2e-4, "min_steps": 100}),
     "adam": (optim.Adam, {"lr": 0.005, "batch_size": 64, "weight_decay": 0.0}),
     "adamw": (optim.AdamW, {"lr": 0.005, "batch_size": 64, "weight_decay": 0.05}),
-    "muon": (optim.MuonAdam, {"lr": 0.05, "batch_size": 64, "weight_decay": 0.0, "schedule": "linear"}),
+    "muon": (optim.MuonAdam, {"lr": 0.05, "batch_size": 64, "momentum": 0.8, "weight_decay": 0.0}),
     "cg": (optim.ConjugateGradient, _SEARCH),
     "lbfgs": (optim.LBFGS, _SEARCH),
 }
+_WITH_MOMENTUM = optim.SGD, optim.MuonAdam
 LOSSES = ("cross_entropy", "binary_cross_entropy_with_logits", "mse_loss", "sum_squared_error")
-ADDED_LATER: Settings = dict.fromkeys(
-    ("labels", "class_names", "skip_broken", "pretrained", "balance")
-)  # not in older runs
-ADDED_LATER |= {"effort": "normal"}
+# Older runs lack these.
+ADDED_LATER = {"effort": "normal"} | dict.fromkeys(("labels", "class_names", "skip_broken", "pretrained", "balance"))
 LEAST_FOR_QUICKNET = 1000  # training samples
 READING_AGAIN = ("pixel_range", "label_column", "labels", "skip_broken")  # for `data.load_for_evaluation`
 READING = ("size", "channels", "test_fraction", "class_names", *READING_AGAIN)  # for `data.load`
@@ -75,7 +74,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=count, metavar="N", help="samples a step, over all ranks")
     add("--lr", type=amount, metavar="X", help="the learning rate; under a schedule, its peak")
     add("--schedule", choices=("onecycle", "linear", "constant"), help="how the learning rate changes")
-    add("--momentum", type=fraction, metavar="X", help="for sgd, minibatch and batch")
+    add("--momentum", type=fraction, metavar="X", help="for sgd, minibatch, batch and muon")
     add("--sampling", choices=("shuffle", "sequential", "replacement"), help="the order of samples (default: shuffle)")
     add("--weight-decay", type=amount, metavar="X", help="how strongly the weights are pulled towards zero")
     add("--loss", choices=LOSSES, metavar="NAME", help=f"one of {', '.join(LOSSES)}")
@@ -200,8 +199,8 @@ def complete(model: str, asked: Settings, train: Dataset, mistakes: int | None =
 
 def _refuse_unused(asked: Settings, settings: Settings) -> None:
     kind = OPTIMIZERS[settings["optimizer"]][0]
-    if asked.get("momentum") and not issubclass(kind, optim.SGD):
-        raise ValueError(f"--momentum is for --optimizer sgd, minibatch or batch, not {settings['optimizer']}")
+    if asked.get("momentum") and not issubclass(kind, _WITH_MOMENTUM):
+        raise ValueError(f"--momentum is for --optimizer sgd, minibatch, batch or muon, not {settings['optimizer']}")
     for name in "label_smoothing", "balance", "pretrained":
         if asked.get(name) and settings["loss"] != "cross_entropy":
             raise ValueError(f"--{name.replace('_', '-')} is for --loss cross_entropy, not {settings['loss']}")
@@ -213,7 +212,7 @@ def steps_per_epoch(settings: Settings, samples: int) -> int:
 
 def make_optimizer(settings: Settings, model: Module) -> optim.Optimizer:
     kind = OPTIMIZERS[settings["optimizer"]][0]
-    momentum = {"momentum": settings["momentum"]} if issubclass(kind, optim.SGD) else {}
+    momentum = {"momentum": settings["momentum"]} if issubclass(kind, _WITH_MOMENTUM) else {}
     optimizer = kind(model.parameters(), lr=settings["lr"], weight_decay=settings["weight_decay"], **momentum)
     optimizer.sampling = settings["sampling"] or optimizer.sampling
     return optimizer

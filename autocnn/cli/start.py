@@ -14,7 +14,7 @@ from ..data import Dataset
 from ..models import DEFAULT
 from ..models.hub import REPOSITORIES, download
 from ..models.imagenet import preparation
-from ..models.recipes import QUICKNET_MAPS
+from ..models.recipes import quicknet_maps
 from ..nn import Module
 from ..training import load
 from ..training.statistics import SETTLING_STEPS
@@ -88,8 +88,9 @@ def model_arguments(name: str, train: Dataset, chosen: settings.Settings, start:
         elif chosen["size"]:  # the user has said what the network shall see
             arguments["enlarge"] = 1
     elif name == "quicknet":
-        earlier = start.run["arguments"].get("maps") if start and start.run else None
-        arguments |= {"maps": earlier or list(QUICKNET_MAPS[chosen["effort"]]), "mirror": chosen["flip"]}
+        earlier = start.run["arguments"] if start and start.run and start.run["model"] == name else {}
+        maps = earlier.get("maps") or list(quicknet_maps(train.shape, chosen["effort"] == "high"))
+        arguments |= {"maps": maps, "mirror": chosen["flip"]}
     elif name == DEFAULT and start:
         arguments["batch_norm"] = "1.running_mean" in start.weights
     elif name == DEFAULT:  # batch norm needs real batches, and enough of them for its running statistics to settle
@@ -114,5 +115,9 @@ def give_weights(model: Module, start: Start, classes: list[str], pretrained: bo
         is_new = start.run["classes"] != classes
     else:  # a file does not name its classes, so only their number can tell
         is_new = pretrained or any(start.weights.get(key, t).shape[:1] != t.shape[:1] for key, t in head.items())
-    load_weights(model, start.weights | head if is_new else start.weights, start.source)
+    try:
+        load_weights(model, start.weights | head if is_new else start.weights, start.source)
+    except ValueError as error:
+        advice = "leave out --model, --size and --channels" if start.run else "name theirs by --model or --pretrained"
+        raise ValueError(f"{error}; {advice}") from None
     return is_new and bool(head)

@@ -174,7 +174,6 @@ def _train(
         say(f"starting from {weights or 'the ImageNet weights'}, under a new head")
         if chosen["pretrained"]:
             mistakes = fit_head(model, train, class_weights)
-            say(f"the head alone gets {1 - mistakes / len(train):.1%} right, with each picture left out in turn")
             chosen = settings.complete(name, asked, train, mistakes)
     if chosen["pretrained"]:
         freeze(model)

@@ -118,7 +118,7 @@ def _cause(error: Exception, file: IO[bytes], path: str) -> str:
         return "not a picture in a format that can be read" if os.path.getsize(path) else "the file is empty"
     if "not available" in str(error):
         return f"the installed Pillow lacks a codec for this picture ({error})"
-    return f"the picture is damaged or cut short ({error})"
+    return f"the picture is damaged or cut short ({str(error).strip()})"
 
 
 def _is_plain(image: Image.Image, size: tuple[int, int]) -> bool:

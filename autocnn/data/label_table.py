@@ -15,7 +15,9 @@ from autocnn.data.errors import DataError
 from autocnn.data.images import SUFFIXES
 from autocnn.data.names import words
 
-FILE_WORDS = {"file", "filename", "filenames", "filepath", "filepaths", "path", "image", "img", "picture", "id"}
+PICTURE_WORDS = {"file", "filename", "filenames", "filepath", "filepaths", "path", "image", "img", "picture", "photo"}
+FILE_WORDS = PICTURE_WORDS | {"id"}
+TICKED, UNTICKED = {"1", "1.0", "1,0", "true"}, {"0", "0.0", "0,0", "false", ""}  # in a column for each class
 SPLIT_HEADINGS = {"split", "set", "subset", "partition", "usage", "dataset", "data set", "phase"}
 INDEX_HEADINGS = {"", "#", "id", "index", "row", "no", "no.", "unnamed: 0"}
 # Headings of what a table says about a file, as opposed to what its picture shows.
@@ -84,8 +86,8 @@ class LabelTable:
             return None
         labels = []
         for _, row in self.rows:
-            marked = [column for column in columns if row[column] not in ("0", "0.0", "0,0")]
-            if len(marked) != 1 or row[marked[0]] not in ("1", "1.0", "1,0"):
+            marked = [column for column in columns if row[column].lower() not in UNTICKED]
+            if len(marked) != 1 or row[marked[0]].lower() not in TICKED:
                 return None
             labels.append(self.header[marked[0]])
         return labels
@@ -93,7 +95,7 @@ class LabelTable:
 
 def read_label_table(path: Path, rows: list[Row], pictures: PictureIndex) -> LabelTable | None:
     """The table, or None if none of its columns names these pictures."""
-    column = _file_column(rows, pictures)
+    column = _file_column(path, rows, pictures)
     if column is None:
         return None
     rows = [(line, cells + [""] * (column + 1 - len(cells))) for line, cells in rows]
@@ -136,19 +138,29 @@ def table_rows(path: Path) -> list[Row]:
     return [(line, cells_of(text)) for line, text in read_rows(path, delimiter)]
 
 
-def _file_column(rows: list[Row], pictures: PictureIndex) -> int | None:
+def _file_column(path: Path, rows: list[Row], pictures: PictureIndex) -> int | None:
     """The column that names the most pictures. Full names count before bare ids, which any numbers resemble."""
     width = max((len(cells) for _, cells in rows), default=0)
-    ranks = {}
+    ranks, named = {}, {}
     for column in range(width):
         cells = [row[column] for _, row in rows if column < len(row)]
         found = [cell for cell in set(cells) if pictures.find(cell)]
-        headed = any(words(cell) & FILE_WORDS for cell in cells[:MAX_LINES_ABOVE] if not pictures.find(cell))
+        above = [cell for cell in cells[:MAX_LINES_ABOVE] if not pictures.find(cell)]
+        heading = set().union(*map(words, above))
+        headed = bool(heading & FILE_WORDS)
         by_full_name = any(map(_has_suffix, found))
         by_id = 2 * len(found) >= min(len(rows), pictures.count) and (headed or width <= 3)
         if found and (by_full_name or by_id):
-            ranks[column] = by_full_name, headed, len(found)
-    return max(ranks, key=ranks.__getitem__, default=None)
+            is_label = named_label(above) is not None
+            ranks[column] = by_full_name, bool(heading & PICTURE_WORDS), headed, len(found), not is_label
+            named[column] = [pictures.find(row[column]) if column < len(row) else [] for _, row in rows]
+    best = [column for column, rank in ranks.items() if rank == max(ranks.values())]
+    for rival in best[1:]:
+        if named[rival] != named[best[0]]:
+            raise DataError(
+                f"columns {best[0]} and {rival} could both name the pictures; head one 'file'", path
+            )
+    return best[0] if best else None
 
 
 def _has_suffix(cell: str) -> bool:

@@ -60,7 +60,7 @@ def find_splits(source: PathLike, options: Options) -> Iterator[Readers]:
 
 
 def read_unlabelled(paths: list[PathLike], size: tuple[int, int], keep_levels: bool, pad: bool) -> list[Part]:
-    """Pictures, folders of pictures and CSVs, in the order given."""
+    """Pictures, folders or archives of pictures, and CSVs, in the order given."""
     from autocnn.data.decoding import read_pictures
 
     if not paths:
@@ -69,6 +69,13 @@ def read_unlabelled(paths: list[PathLike], size: tuple[int, int], keep_levels: b
     for path in map(os.path.expanduser, paths):
         if path.lower().endswith(csv_text.SUFFIXES):
             runs.append(csv_rows.Table(Path(path), size, None).read(labelled=False))
+            continue
+        if path.lower().endswith(ARCHIVES) and os.path.isfile(path):
+            from autocnn.data.archives import unpacked
+
+            with unpacked(Path(path)) as inside:
+                (part,) = read_unlabelled([inside], size, keep_levels, pad)
+            runs.append(_named_in_archive(part, inside, Path(path)))
             continue
         files = [path]
         if os.path.isdir(path):
@@ -93,7 +100,10 @@ def _by_name(source: PathLike, options: Options) -> Readers:
 
 
 def _read_unpacked(read: Callable[[], Part], folder: Path, archive: Path) -> Part:
-    part = read()
+    return _named_in_archive(read(), folder, archive)
+
+
+def _named_in_archive(part: Part, folder: Path, archive: Path) -> Part:
     return replace(part, files=part.files and [file.replace(str(folder), str(archive), 1) for file in part.files])
 
 

@@ -20,7 +20,7 @@ def convnet(classes: int = 10, shape: Shape = (1, 28, 28)) -> nn.Sequential:
 
 
 def cnn(classes: int = 10, shape: Shape = (1, 8, 8), batch_norm: bool = True) -> nn.Sequential:
-    """The default model for small sets: as many blocks of convolution and pooling as bring the picture down to a few cells a side.
+    """For small sets: as many blocks of convolution and pooling as bring the picture down to a few cells a side.
 
     It returns logits. `batch_norm=False` suits training on one sample at a time, or on the whole set at once.
     """

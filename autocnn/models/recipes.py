@@ -33,7 +33,9 @@ class Recipe:
 DEFAULT = "cnn"
 RECIPES = {
     "cnn": Recipe(cnn, label_smoothing=0.1),
-    "quicknet": Recipe(quicknet, "muon", 0.05, 5, weight_decay=0, schedule="linear", label_smoothing=0.1),
+    "quicknet": Recipe(
+        quicknet, "muon", lr=0.05, epochs=5, momentum=0.8, weight_decay=0, schedule="linear", label_smoothing=0.1
+    ),
     "convnet": Recipe(convnet, batch_size=128, label_smoothing=0.1),
     "lenet5": Recipe(lenet5, "minibatch", lr=0.07, epochs=16, min_steps=1000, weight_decay=2e-4, shift=1),
     "face_net": Recipe(face_net, "sgd", epochs=20, batch_size=1, momentum=0, weight_decay=0, loss="sum_squared_error"),
@@ -43,7 +45,10 @@ RECIPES = {
 }
 
 
-QUICKNET_MAPS = {"normal": (32, 96, 128), "high": (48, 160, 192)}  # by effort
+def quicknet_maps(shape: Shape, is_high_effort: bool) -> tuple[int, ...]:
+    """Grey pictures hold less, so they get a narrower network."""
+    widths = (16, 48, 96), (32, 96, 128), (48, 160, 192)
+    return widths[(shape[0] > 1) + is_high_effort]
 
 
 def quicknet_recipe(shape: Shape, samples: int) -> Recipe:

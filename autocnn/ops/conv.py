@@ -83,10 +83,23 @@ def _convolve(along: Sequence[Sweep], groups: int, x: Tensor, w: Tensor, *bias: 
     # Each position along the depth becomes a sample, and the slices under the kernel there become its channels.
     depth, batch, (_, channels, _, *extent) = along[0], len(x), x.shape
     slices = Resample(2, window_taps(depth))(x)
+    if groups == channels == len(w) > 1:
+        return _convolve_depthwise(along, slices, w, *bias)
     slices = slices.reshape(batch, groups, channels // groups, depth.output, depth.size, *extent)
     slices = slices.moveaxis((1, 4, 2), (-3, -2, -1)).reshape(batch * depth.output, *extent, depth.size * channels)
     y = _convolve(along[1:], groups, slices.moveaxis(-1, 1), _depth_as_channels(w), *bias)
     return y.reshape(batch, depth.output, *y.shape[1:]).swapaxes(1, 2)
+
+
+def _convolve_depthwise(along: Sequence[Sweep], slices: Tensor, w: Tensor, *bias: Tensor) -> Tensor:
+    """Each slice under the kernel is convolved by itself, which is quick, and then their results are added."""
+    depth, (batch, channels, _, *extent) = along[0], slices.shape
+    maps = slices.reshape(batch, channels, depth.output, depth.size, *extent).permute(0, 2, 4, 5, 3, 1)
+    maps = maps.reshape(batch * depth.output, *extent, depth.size * channels).moveaxis(-1, 1)
+    kernels = w.permute(2, 0, 1, 3, 4).reshape(depth.size * channels, 1, *w.shape[3:])
+    y = _convolve(along[1:], len(kernels), maps, kernels)
+    y = y.reshape(batch, depth.output, depth.size, channels, *y.shape[2:]).sum(axis=2).swapaxes(1, 2)
+    return y + bias[0].reshape(-1, 1, 1, 1) if bias else y
 
 
 def _convolve_back(along: Sequence[Sweep], groups: int, x: Tensor, w: Tensor) -> Tensor:

@@ -99,7 +99,12 @@ class AvgPoolSpread(Op):
 def _in_passes(along: Sequence[Sweep], pool: Callable[..., list[Tensor]], *inputs: Tensor) -> list[Tensor]:
     """Pool over any number of axes by `pool(window, *maps)`, which takes and gives tensors of one shape."""
     if len(along) == 2:
-        return pool(Window.of(*along), *inputs)
+        rows, columns = along
+        if rows.size * columns.size > 49 and min(rows.size // rows.stride, columns.size // columns.stride) > 3:
+            # Large windows that overlap share most of their work, so pool along the rows and then down the columns.
+            inputs = tuple(pool(Window.of(Sweep.still(rows.input), columns), *inputs))
+            columns = Sweep.still(columns.output)
+        return pool(Window.of(rows, columns), *inputs)
     if len(along) == 1:
         return [y.squeeze(2) for y in _in_passes([Sweep.still(1), *along], pool, *[x.unsqueeze(2) for x in inputs])]
     # The largest or the sum of a block is that of its slices' results. So pool each slice, then along the depth.

@@ -57,6 +57,15 @@ def test_the_diagnosis_suggests_only_what_is_untried(seen, unseen, words):
     assert words in sentence and not any(used in sentence for used in ("--pretrained", "--flip", "smaller --shift"))
 
 
+def test_a_class_that_is_rare_only_in_training_brings_advice_to_balance():
+    settings = {"pretrained": "resnet18", "flip": True, "shift": 0, "balance": None}
+    unseen = figures.measure(np.arange(200) % 2, np.zeros(200, int), ["a", "b"])
+    for rare, is_advised in (4, True), (30, False):
+        labels = np.repeat([0, 1], [30, rare])
+        sentence = figures.diagnose(figures.measure(labels, labels, ["a", "b"]), unseen, settings)
+        assert ("--balance" in sentence) == is_advised
+
+
 def test_balancing_finds_a_rare_class(quick):
     random = np.random.default_rng(0)
     y = (np.arange(2000) % 16 == 0).astype(int)

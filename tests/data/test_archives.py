@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from autocnn.data import DataError, archives, load
+from autocnn.data import DataError, archives, load, load_for_prediction
 
 
 @pytest.fixture
@@ -84,3 +84,10 @@ def test_a_cut_archive_is_refused_or_still_whole(pack, kind):
             assert len(load(archive, test_fraction=0).train) == 10
         except DataError as error:
             assert str(error).startswith(str(archive))
+
+
+def test_the_pictures_of_an_archive_can_be_predicted(pack, tmp_path, cache):
+    archive, preprocessing = pack("zip"), load(tmp_path / "pets").preprocessing
+    packed, plain = (load_for_prediction(path, preprocessing) for path in (archive, tmp_path / "pets"))
+    assert packed.files == [str(archive / Path(file).relative_to(tmp_path)) for file in plain.files]
+    assert (packed.batch()[0] == plain.batch()[0]).all()

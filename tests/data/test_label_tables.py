@@ -185,3 +185,24 @@ def test_a_table_that_calls_every_class_by_one_name_is_not_believed(tree):
     write(root / "results.csv", [["file", "label"], ["1.png", "cat"], ["2.png", "cat"]])
     with pytest.raises(DataError, match="line 3: .*'cat' here, but a 'dog' by its folder"):
         load(root)
+
+
+@pytest.mark.parametrize("header", ["id,image", "id,image_id", "no,photo", "no,id", "nr,bild"])
+def test_row_numbers_are_not_taken_for_numbered_pictures(tree, header):
+    root = tree([f"img/{number}.png" for number in range(4)])
+    rows = [[row, row ^ 1, "cat" if row % 2 else "dog"] for row in range(4)]
+    write(root / "labels.csv", [[*header.split(","), "label"], *rows])
+    if header == "nr,bild":
+        with pytest.raises(DataError, match="columns 0 and 1 could both name"):
+            load(root)
+    else:
+        found = labels_of(root, load(root, test_fraction=0).train)
+        assert found == {f"img/{number}.png": "dog" if number % 2 else "cat" for number in range(4)}
+
+
+@pytest.mark.parametrize("marks", [("FALSE", "TRUE"), ("", "1")])
+def test_a_column_of_ticks_for_each_class(root, marks):
+    classes = sorted(set(LABELS.values()))
+    rows = [[file, *(marks[label == name] for name in classes)] for file, label in LABELS.items()]
+    write(root / "labels.csv", [["file", *classes], *rows])
+    assert labels_of(root, load(root, test_fraction=0).train) == LABELS

@@ -193,3 +193,32 @@ def test_many_gathered_entries_get_every_gradient(lowest):
     np.testing.assert_array_equal(x.grad.numpy(), counts)
     with pytest.raises(IndexError):
         x.gather(1, positions + 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "shape"),
+    [
+        (lambda F, x: F.max_pool1d(x, 300), (2, 11, 700)),
+        (lambda F, x: F.adaptive_max_pool2d(x, 1), (2, 3, 20, 17)),
+        (lambda F, x: F.max_pool2d(x, 9, 1, 4), (2, 9, 12, 10)),
+        (
+            lambda F, x: F.max_pool2d(x, (8, 13), 2, 3, ceil_mode=True, return_indices=True)[1] * x.mean(),
+            (2, 3, 19, 20),
+        ),
+        (lambda F, x: F.avg_pool2d(x, 11, 2, 5, True, False), (2, 1, 20, 21)),
+        (
+            lambda F, x: F.conv3d(x, x[0, :, None, :2, :3, :3], x[0, :, 0, 0, 0], (2, 1, 2), 1, groups=5),
+            (2, 5, 6, 7, 8),
+        ),
+    ],
+)
+def test_large_pools_and_depthwise_volumes_are_pytorchs_with_ties_too(call, shape):
+    torch = pytest.importorskip("torch")
+    values, results = np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32), []
+    for library in ac, torch:
+        x = library.tensor(values, requires_grad=True)
+        y = call(library.nn.functional, x)
+        y.sin().sum().backward()
+        results.append((y.detach().numpy(), x.grad.numpy()))
+    for ours, theirs in zip(*results):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3, strict=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import reference
 from ..geometry import Window
+from ..reference.pool import winner_dtype
 from . import depthwise, direct, winograd
 from .buffers import CHANNELS_LAST, FLOAT32, KERNEL_ORDER, Buffer
 from .layout import ZERO, assign, channels_last, windows
@@ -18,13 +19,9 @@ from .routines.vectors import LANES
 
 
 def _takes(window: Window, maps: Buffer, *winners: Buffer) -> bool:
-    fits_a_byte = prod(window.size) <= 256  # as a winner must
-    return (
-        maps.dtype == FLOAT32
-        and all(x.dtype == np.uint8 for x in winners)
-        and fits_a_byte
-        and window.dilation == (1, 1)
-    )
+    cells = prod(window.size)  # the routines count them in float32
+    is_typed = maps.dtype == FLOAT32 and all(x.dtype == winner_dtype(window) for x in winners)
+    return is_typed and cells <= 2**24 and window.dilation == (1, 1)
 
 
 def _variant(window: Window, channels: int) -> tuple[int, int, bool, bool]:
@@ -34,7 +31,8 @@ def _variant(window: Window, channels: int) -> tuple[int, int, bool, bool]:
 @implements(reference.max_pool, _takes)
 def max_pool(plan: Plan, window: Window, x: Buffer) -> tuple[Buffer, Buffer]:
     variant, x, geometry = _variant(window, x.shape[1]), channels_last(plan, x), Buffer.holding(window, np.int64)
-    y, winners = (Buffer.new(x.shape[:2] + window.output, CHANNELS_LAST, dtype) for dtype in (x.dtype, np.uint8))
+    y = Buffer.new(x.shape[:2] + window.output, CHANNELS_LAST)
+    winners = Buffer.new(y.shape, CHANNELS_LAST, winner_dtype(window))
 
     @plan.job(y.size * prod(window.size) / 5, (), (y, winners), (x, y, winners))
     def _(task: Task, x: Buffer, y: Buffer, winners: Buffer) -> None:

@@ -25,8 +25,12 @@ def _unpooled(window: Window, dy: Array) -> Spec:
     return Spec(dy.shape[:2] + window.input, dy.dtype)
 
 
+def winner_dtype(window: Window) -> np.dtype:
+    return np.dtype(np.uint8 if prod(window.size) <= 256 else np.int32)
+
+
 def _winners(window: Window, x: Array) -> Spec:
-    return Spec(x.shape[:2] + window.output, np.dtype(np.uint8 if prod(window.size) <= 256 else np.int32))
+    return Spec(x.shape[:2] + window.output, winner_dtype(window))
 
 
 @kernel(settings=1, result=lambda window, x: (_pooled(window, x), _winners(window, x)))
@@ -35,7 +39,7 @@ def max_pool(window: Window, x: Array) -> tuple[Array, Array]:
     cells = list(_cells(pad(x, window, -np.inf), window))
     inside = list(_cells(pad(np.ones((1, 1, *window.input), bool), window), window))
     y = reduce(np.maximum, cells)
-    winners = np.zeros(y.shape, _winners(window, x).dtype)
+    winners = np.zeros(y.shape, winner_dtype(window))
     for number, cell in reversed(list(enumerate(cells))):
         np.putmask(winners, ((cell == y) | np.isnan(cell)) & inside[number], number)
     return y, winners

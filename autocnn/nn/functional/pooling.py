@@ -54,7 +54,7 @@ def _adaptive_max_pool(name: str, axes: int) -> Callable[..., Any]:
         x, restore = batched(name, axes, floating(input))
         size = _output_size(name, x, output_size)
         windows = [length // count for length, count in zip(x.shape[2:], size)]
-        if prod(windows) * prod(size) == prod(x.shape[2:]) and prod(windows) <= 256 and not return_indices:
+        if prod(windows) * prod(size) == prod(x.shape[2:]) and not return_indices:
             return restore((max_pool1d, max_pool2d, max_pool3d)[axes - 1](x, windows))  # which has a tuned kernel
         entries = x.flatten(2)
         if prod(size) == 1:

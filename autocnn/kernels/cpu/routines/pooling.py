@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from llvmlite import ir
+from numba import types
+
 from .jit import Bytes, Floats, Ints, routine
-from .vectors import LANES, helper, load, registers, select, splat, store
+from .vectors import LANES, helper, instruction, load, registers, select, splat, store
 
 
 @helper
@@ -15,9 +18,17 @@ def _corner(window: Ints, line: int) -> tuple[int, int, int]:
     return sample * window[8], p * window[2] - window[4], -window[5]
 
 
+def _typed_winners(cells: int) -> Any:
+    """Gives a pointer to the winners its true type. They are bytes, unless the window has too many cells for that."""
+    entry = types.uint8 if cells <= 256 else types.int32
+    pointer = ir.IntType(entry.bitwidth).as_pointer()
+    return instruction(types.CPointer(entry), None)(lambda builder, winners: builder.bitcast(winners, pointer))
+
+
 @routine
 def max_pool(rows: int, columns: int, clipped: bool, ragged: bool) -> Any:
     """A cell outside the map is read as the nearest one inside, which is in the window too and never beats itself."""
+    typed = _typed_winners(rows * columns)
 
     def loop(x: Floats, y: Floats, winners: Bytes, window: Ints, channels: int, first: int, end: int) -> None:
         height, width, out_width, across = window[8], window[9], window[11], window[3]
@@ -36,7 +47,7 @@ def max_pool(rows: int, columns: int, clipped: bool, ragged: bool) -> Any:
                             best = select(loses, best, value) if i or j else value
                             winner = select(loses, winner, cell) if i or j else cell
                     store(y, (line * out_width + q) * channels + c, best, lanes)
-                    store(winners, (line * out_width + q) * channels + c, winner, lanes)
+                    store(typed(winners), (line * out_width + q) * channels + c, winner, lanes)
                 left += across
 
     return loop
@@ -44,6 +55,8 @@ def max_pool(rows: int, columns: int, clipped: bool, ragged: bool) -> Any:
 
 @routine
 def max_pool_scatter(rows: int, columns: int, clipped: bool, ragged: bool, overlapping: bool) -> Any:
+    typed = _typed_winners(rows * columns)
+
     def loop(dx: Floats, dy: Floats, winners: Bytes, window: Ints, channels: int, first: int, end: int) -> None:
         height, width, out_width, across = window[8], window[9], window[11], window[3]
         for line in range(first, end):
@@ -51,7 +64,7 @@ def max_pool_scatter(rows: int, columns: int, clipped: bool, ragged: bool, overl
             for q in range(out_width):
                 for c in range(0, channels, LANES):
                     at, lanes = (line * out_width + q) * channels + c, channels - c if ragged else LANES
-                    grad, winner = load(dy, at, lanes), load(winners, at, lanes)
+                    grad, winner = load(dy, at, lanes), load(typed(winners), at, lanes)
                     for i in range(rows):
                         for j in range(columns):
                             if not clipped or (0 <= top + i < height and 0 <= left + j < width):
