@@ -14,9 +14,7 @@ from .scores import CHOSEN, probabilities
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a folder made by `autocnn train`")
-    parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="pictures, folders, archives, or CSVs of pixels"
-    )
+    parser.add_argument("files", nargs="+", metavar="FILE", help="pictures, folders, archives, or CSVs of pixels")
     parser.add_argument("--model", metavar="FILE.py:NAME", help=OWN_MODEL_HELP)
     parser.add_argument("--json", action="store_true", help="print the predictions as one JSON object")
     settings.add_pixel_arguments(parser.add_argument)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import optim
-from ..data import Dataset
+from ..data import AlternatingFlips, Augment, Dataset
 from ..data.sources import FOLDERS
 from ..kernels.types import Array
 from ..models import DEFAULT, RECIPES
@@ -235,6 +235,12 @@ def make_scheduler(settings: Settings, optimizer: optim.Optimizer, samples: int)
         base_momentum=momentum - swing,
         max_momentum=momentum + swing,
     )
+
+
+def make_augment(settings: Settings, model: str) -> Callable[..., Any] | None:
+    if settings["flip"] and model == "quicknet":
+        return AlternatingFlips(settings["shift"])
+    return Augment(settings["flip"], settings["shift"]) if settings["flip"] or settings["shift"] else None
 
 
 def class_weights(settings: Settings, train: Dataset) -> Array | None:

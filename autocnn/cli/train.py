@@ -22,7 +22,6 @@ from typing import Any, NamedTuple
 from .. import data as datasets
 from ..autograd.random import manual_seed
 from ..autograd.tensor import check_device
-from ..data import Augment
 from ..kernels.threads import set_num_threads
 from ..models.imagenet import MOST_SIDE
 from ..training import Checkpoint, fit, save
@@ -214,7 +213,7 @@ def _train(
             validation,
             scheduler=scheduler,
             targets=criterion.levels,
-            augment=Augment(chosen["flip"], chosen["shift"]) if chosen["flip"] or chosen["shift"] else None,
+            augment=settings.make_augment(chosen, name),
             clip_grad_norm=chosen["clip"],
             chunk_size=args.chunk_size,
             patience=chosen["patience"],

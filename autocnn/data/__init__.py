@@ -1,6 +1,6 @@
 """Data sets from names, folders and files, and batches from data sets."""
 
-from autocnn.data.augment import Augment, random_flip, random_shift
+from autocnn.data.augment import AlternatingFlips, Augment, random_flip, random_shift
 from autocnn.data.builtin import NAMES
 from autocnn.data.dataset import Dataset, Splits
 from autocnn.data.errors import DataError
@@ -11,6 +11,7 @@ from autocnn.data.pairs import as_dataset
 
 __all__ = [
     "NAMES",
+    "AlternatingFlips",
     "Augment",
     "DataError",
     "DataLoader",

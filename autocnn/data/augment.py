@@ -8,8 +8,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 def random_flip(images: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """A new batch in which each image is mirrored left to right with probability one half."""
-    chosen = generator.random(len(_checked(images))) < 0.5
-    flipped = images.copy()
+    return mirrored(images, generator.random(len(images)) < 0.5)
+
+
+def mirrored(images: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    flipped = _checked(images).copy()
     flipped[chosen] = images[chosen, :, :, ::-1]
     return flipped
 
@@ -37,6 +40,20 @@ class Augment:
         if self.flip:
             images = random_flip(images, generator)
         return random_shift(images, generator, self.shift) if self.shift else images
+
+
+@dataclass(frozen=True)
+class AlternatingFlips:
+    """For `fit`: every sample is mirrored in every second epoch, and then shifted by up to `shift` pixels.
+
+    Random flips show a picture the same way twice in a row half the time, so a short training learns less from them.
+    """
+
+    shift: int = 0
+
+    def __call__(self, images: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        """Only `fit` on a data set knows the sample and the epoch. Elsewhere the flips are random."""
+        return Augment(True, self.shift)(images, generator)
 
 
 def _checked(images: np.ndarray) -> np.ndarray:

@@ -157,9 +157,7 @@ def _file_column(path: Path, rows: list[Row], pictures: PictureIndex) -> int | N
     best = [column for column, rank in ranks.items() if rank == max(ranks.values())]
     for rival in best[1:]:
         if named[rival] != named[best[0]]:
-            raise DataError(
-                f"columns {best[0]} and {rival} could both name the pictures; head one 'file'", path
-            )
+            raise DataError(f"columns {best[0]} and {rival} could both name the pictures; head one 'file'", path)
     return best[0] if best else None
 
 

@@ -41,7 +41,9 @@ def quicknet(
     if min(height, width) < LEAST_SIDE:
         raise ValueError(f"quicknet needs pictures of at least {LEAST_SIDE}x{LEAST_SIDE}, not {height}x{width}")
     stride = 2 if min(height, width) >= 48 else 1
-    patterns = min(8 * stride if maps[0] <= 32 else 16 * stride, channels * (2 + stride) ** 2 // 8 * 8)
+    patch_values = channels * (2 + stride) ** 2
+    # The kernels work on eight maps at a time. A wide network, or one that skips pixels, can use more patterns.
+    patterns = min(16 if stride > 1 or maps[0] > 32 else 8, patch_values // 8 * 8)
     first = nn.Conv2d(channels, 2 * patterns, 2 + stride, stride, padding=1).requires_grad_(False)
     if examples is not None:
         _whiten(first, examples)

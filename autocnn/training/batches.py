@@ -1,8 +1,8 @@
 """Which samples each step of an epoch gets. They are read a block of steps at a time, which keeps the loop lean."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 from math import ceil, prod
 from typing import Any, NamedTuple
@@ -11,7 +11,8 @@ import numpy as np
 
 from ..autograd import Tensor, wrap
 from ..autograd.random import generator
-from ..data import Dataset
+from ..data import AlternatingFlips, Augment, Dataset
+from ..data.augment import mirrored
 from ..kernels.types import Array
 from .reading import pairs
 from .world import World
@@ -97,16 +98,28 @@ class DatasetBatches(Batches):
         edges = [*range(0, len(self) * self.batch_size, self.batch_size), self.samples]
         per_step = ceil(self.batch_size / self.world.size) * max(1, prod(self.data.shape))
         steps = 1 if self.chunk_size else max(1, min(BLOCK_STEPS, BLOCK_VALUES // per_step))
+        batches, is_mirrored = self, None
+        if isinstance(self.augment, AlternatingFlips):
+            *start, epoch = key
+            is_mirrored = (np.random.default_rng((*start, 0, 2)).integers(2, size=count) + epoch) % 2 == 1
+            batches = replace(self, augment=Augment(shift=self.augment.shift))
         for step in range(first_step, len(self), steps):
             bounds = edges[step : step + steps + 1]
-            inputs, y = self._read(order[bounds[0] : bounds[-1]])
-            yield self._block(inputs, y, [edge - bounds[0] for edge in bounds], (*key, step))
+            indices = order[bounds[0] : bounds[-1]]
+            inputs, y = self._read(indices)
+            if is_mirrored is not None:
+                inputs = partial(_read_mirrored, inputs, is_mirrored[indices])
+            yield batches._block(inputs, y, [edge - bounds[0] for edge in bounds], (*key, step))
 
     def _read(self, indices: Array) -> tuple[Callable[[Array], Array], Array]:
         if self.data.lazy:  # a sample may differ at each reading, so its input and its label must come from one
             x, y = self.data.batch(indices)
             return x.__getitem__, y
         return lambda rows: self.data.batch(indices[rows])[0], self.data.labels[indices]
+
+
+def _read_mirrored(read: Callable[[Array], Array], chosen: Array, rows: Array) -> Array:
+    return mirrored(read(rows), chosen[rows])
 
 
 @dataclass

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..autograd import Tensor, enable_grad, reverse_order
 from ..autograd.random import generator
-from ..data import Augment, DataLoader, Dataset, Splits, as_dataset, stratified_split
+from ..data import AlternatingFlips, Augment, DataLoader, Dataset, Splits, as_dataset, stratified_split
 from ..data.errors import PathLike
 from ..nn import Module
 from ..nn.borrowing import borrowed
@@ -85,7 +85,7 @@ def fit(
     if takes_each_sample_once(train) and train.collate_fn is None:  # cutting its data set ourselves is quicker
         sampling, drop_last = "shuffle" if train.shuffle else "sequential", train.drop_last
         # It may normalise the pictures, and then samples that are held out need it too. An Augment only adds noise.
-        transform = None if isinstance(train.augment, Augment) else train.augment
+        transform = None if isinstance(train.augment, Augment | AlternatingFlips) else train.augment
         batch_size, augment = batch_size or train.batch_size, _one_after_another(train.augment, augment)
         train = train.as_dataset()
     elif is_loader(train) and batch_size is not None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Tensor
-from ..data import Augment, Dataset
+from ..data import AlternatingFlips, Augment, Dataset
 from ..optim import Optimizer
 from .criterion import Criterion
 from .reading import first_pair
@@ -46,7 +46,7 @@ def describe(thing: Any) -> str:
         return f"{describe(thing.func)}({', '.join(keywords)})"
     if isinstance(thing, Tensor | np.ndarray):
         return str(thing.tolist())
-    if isinstance(thing, int | float | str | Augment | None):
+    if isinstance(thing, int | float | str | Augment | AlternatingFlips | None):
         return str(thing)
     if isinstance(thing, list | tuple):
         return f"[{', '.join(map(describe, thing))}]"

@@ -81,3 +81,14 @@ def test_high_effort_trains_resumes_exports_and_serves_as_a_start(quick, stripes
     assert quick.json("train", "two.npz", "--weights", "run", "--epochs", 1, "--out", "next")["classes"] == ["0", "1"]
     first, second = (json.loads(Path(run, "run.json").read_text())["arguments"] for run in ("run", "next"))
     assert first["mirror"] and not second["mirror"] and second["maps"] == first["maps"]
+
+
+def test_alternating_flips_show_each_picture_both_ways_in_any_two_epochs():
+    x = np.zeros((40, 1, 1, 2), np.float32)
+    x[:, 0, 0, 0] = np.arange(1, 41)
+    model, seen = ac.nn.Sequential(ac.nn.Flatten(), ac.nn.Linear(2, 2)), []
+    model.register_forward_pre_hook(lambda _, inputs: seen.extend((inputs[0].numpy() @ [1, -1]).ravel()))
+    ac.fit(model, (x, np.arange(40) % 2), epochs=3, batch_size=8, augment=ac.data.AlternatingFlips(), progress=False)
+    first, second, third = (sorted(epoch, key=abs) for epoch in np.reshape(seen[-120:], (3, 40)))
+    assert first == third == [-value for value in second]
+    assert 10 < sum(value > 0 for value in first) < 30
