@@ -181,7 +181,8 @@ def wrap(array: Any, t: Tensor | None = None) -> Tensor:
     if t is None:
         t = _allocate(Tensor)
     # Where a result has no axes, NumPy gives a scalar in place of an array.
-    t._array = array if type(array) is _ndarray or isinstance(array, Shaped) else np.asarray(array)
+    is_kept = type(array) is _ndarray or isinstance(array, Shaped)
+    t._array = array if is_kept else np.asarray(array)
     t._node = t._grad = t._hooks = t._view = t.name = None
     t._requires_grad = False
     return t

@@ -111,8 +111,8 @@ def _in_passes(along: Sequence[Sweep], pool: Callable[..., list[Tensor]], *input
     batch, channels, depth, *extent = inputs[0].shape
     slices = _in_passes(along[1:], pool, *[x.swapaxes(1, 2).reshape(batch * depth, channels, *extent) for x in inputs])
     smaller = slices[0].shape[2:]
-    columns = [y.reshape(batch, depth, channels, prod(smaller)).swapaxes(1, 2) for y in slices]
-    pooled = pool(Window.of(along[0], Sweep.still(prod(smaller))), *columns)
+    stacks = [y.reshape(batch, depth, channels, prod(smaller)).swapaxes(1, 2) for y in slices]
+    pooled = pool(Window.of(along[0], Sweep.still(prod(smaller))), *stacks)
     return [y.reshape(batch, channels, along[0].output, *smaller) for y in pooled]
 
 

@@ -20,7 +20,7 @@ def _corner(window: Ints, line: int) -> tuple[int, int, int]:
 
 def _typed_winners(cells: int) -> Any:
     """Gives a pointer to the winners its true type. They are bytes, unless the window has too many cells for that."""
-    entry = types.uint8 if cells <= 256 else types.int32
+    entry: Any = types.uint8 if cells <= 256 else types.int32
     pointer = ir.IntType(entry.bitwidth).as_pointer()
     return instruction(types.CPointer(entry), None)(lambda builder, winners: builder.bitcast(winners, pointer))
 
