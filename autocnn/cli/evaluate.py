@@ -12,7 +12,7 @@ from typing import Any
 from ..data import Dataset, load_for_evaluation
 from ..data.holdout import TEST_FRACTION, hold_out
 from ..kernels.types import Array
-from . import figures, settings
+from . import figures, options, settings
 from .common import OWN_MODEL_HELP, load_run, one_line, print_json
 from .scores import probabilities
 
@@ -24,15 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="anything that `autocnn train` takes")
     parser.add_argument("--model", metavar="FILE.py:NAME", help=OWN_MODEL_HELP)
     parser.add_argument("--json", action="store_true", help="print the results as one JSON object")
-    settings.add_reading_arguments(parser, training=False)
+    options.add_reading_arguments(parser, training=False)
 
 
 def run(args: argparse.Namespace) -> None:
     model, description = load_run(args.run, args.model)
     same_source = os.path.abspath(args.data) == description.get("data")
-    options = settings.stored_reading_options(description) if same_source else {}
-    options |= settings.reading_options(vars(args))
-    data = load_for_evaluation(args.data, description["classes"], description["preprocessing"], **options)
+    reading = settings.stored_reading_options(description) if same_source else {}
+    reading |= settings.reading_options(vars(args))
+    data = load_for_evaluation(args.data, description["classes"], description["preprocessing"], **reading)
     chosen, _ = probabilities(model, data, description)
     overall, unseen = figures.measure(data.labels, chosen, description["classes"]), None
     if same_source and len(data) == description.get("samples"):

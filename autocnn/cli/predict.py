@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from ..data import load_for_prediction
-from . import settings
+from . import options, settings
 from .common import OWN_MODEL_HELP, load_run, one_line, print_json
 from .scores import CHOSEN, probabilities
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="pictures, folders, archives, or CSVs of pixels")
     parser.add_argument("--model", metavar="FILE.py:NAME", help=OWN_MODEL_HELP)
     parser.add_argument("--json", action="store_true", help="print the predictions as one JSON object")
-    settings.add_pixel_arguments(parser.add_argument)
+    options.add_pixel_arguments(parser.add_argument)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -30,7 +30,7 @@ from ..training.fit import split_off_validation
 from ..training.statistics import SETTLING_STEPS, measure_statistics, running_norms
 from ..training.tuning import fit_head, freeze
 from ..training.world import World, launched_ranks, mpi_world
-from . import folder, replacing, settings
+from . import folder, options, replacing, settings
 from . import start as starting
 from .common import MODEL_HELP, build, find_maker, model_of, print_json
 from .explosion import refuse_explosion
@@ -58,17 +58,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing("--overwrite", action="store_true", help="replace the run that --out holds, once the new one has finished")
     add("--json", action="store_true", help="print the results as one JSON object")
     add("--quiet", action="store_true", help="show no progress")
-    settings.add_training_arguments(parser)
-    settings.add_reading_arguments(parser, training=True)
+    options.add_training_arguments(parser)
+    options.add_reading_arguments(parser, training=True)
     add = parser.add_argument_group("the machine").add_argument
     add("--device", choices=("cpu", "cuda"), default="cpu", help="where to compute (default: cpu)")
-    add("--threads", type=settings.number(int, 1), metavar="N", help="the default is all cores")
+    add("--threads", type=options.number(int, 1), metavar="N", help="the default is all cores")
     add("--distributed", action="store_true", help="train one model on all ranks of mpiexec or srun")
     about = "record the step once and replay it (the default)"
     add("--compile", action=argparse.BooleanOptionalAction, help=about)
-    add("--chunk-size", type=settings.number(int, 1), metavar="N", help="the most samples to run at once")
+    add("--chunk-size", type=options.number(int, 1), metavar="N", help="the most samples to run at once")
     about = "the longest time between checkpoints (default: 30)"
-    add("--checkpoint-seconds", type=settings.number(float, 0), default=30, metavar="X", help=about)
+    add("--checkpoint-seconds", type=options.number(float, 0), default=30, metavar="X", help=about)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -92,6 +92,7 @@ def _turn(kernels: Kernels, settings: list[float], w: Array, grad: Array, state:
     direction = (grad + momentum * velocity).transpose(2, 3, 1, 0)  # as a layer's kernels lie in memory
     matrix = _orthogonalise(kernels, direction.reshape(-1, len(w)), _COEFFICIENTS, 3, 1e-7)
     norm = _norm(w)
+    norm = np.where(norm == 0, 1, norm)  # or kernels that start at zero would stay there
     moved = w - rate * norm / sqrt(min(matrix.shape)) * matrix.reshape(direction.shape).transpose(3, 2, 0, 1)
     return moved * (norm / np.maximum(_norm(moved), 1e-30))
 

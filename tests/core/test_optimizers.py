@@ -111,6 +111,13 @@ def test_muon_adam_turns_kernels_along_the_gradients_singular_vectors_and_is_ada
     assert np.linalg.norm(step) == pytest.approx(0.01 * np.linalg.norm(w), rel=0.25)
 
 
+def test_muon_adam_moves_kernels_that_start_at_zero():
+    kernels = ac.zeros(2, 2, 3, 3, requires_grad=True)
+    kernels.grad = np.ones(kernels.shape)
+    optim.MuonAdam([kernels]).step()
+    np.testing.assert_allclose(kernels.numpy(), -1 / 6, rtol=1e-5)
+
+
 @pytest.mark.parametrize("kind", [optim.RMSprop, optim.Adagrad, optim.Adadelta, optim.Muon, optim.MuonAdam])
 def test_a_compiled_step_follows_a_changing_rate_and_keeps_the_order_in_memory(kind):
     def trained(compile):

@@ -141,7 +141,7 @@ def train(seed, kind, samples=40, **options):
 @pytest.mark.parametrize("kind", [optim.AdamW, optim.LBFGS])
 def test_ctrl_c_saves_and_resuming_is_exact(tmp_path, monkeypatch, kind, options):
     monkeypatch.setattr(batches, "BLOCK_STEPS", 3)
-    stops = 0
+    stops, handler = 0, signal.getsignal(signal.SIGINT)
     while True:
         try:  # only the first seed matters, since a checkpoint holds the random state
             resumed = train(stops, kind, checkpoint=Interrupting(tmp_path / "c"), resume=True, **options)
@@ -150,7 +150,7 @@ def test_ctrl_c_saves_and_resuming_is_exact(tmp_path, monkeypatch, kind, options
             stops += 1
     assert stops and resumed == train(0, kind, **options)
     assert resumed == train(9, kind, checkpoint=tmp_path / "c", resume=True, **options)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_checkpoint_is_neither_overwritten_nor_misused(tmp_path):
