@@ -13,6 +13,7 @@ from .. import viz
 from ..autograd import Tensor
 from ..data import Dataset
 from ..kernels.types import Array
+from ..models import RECIPES
 from ..nn import Module
 from ..nn.borrowing import borrowed
 from ..training import History
@@ -35,11 +36,13 @@ def draw(
     title = f"{description['model']} on {Path(description['data']).name}"
     x, y = map(Tensor, judged[0].batch([0, -1]))
     # The graph starts at the first layer that needs a gradient. Behind frozen layers, it would not show the picture.
-    x.requires_grad = not all(p.requires_grad for p in model.parameters())
+    # A user's model may change its input in place, which a leaf with a gradient would refuse.
+    if description["model"] in RECIPES and not all(p.requires_grad for p in model.parameters()):
+        x.requires_grad, x.name = True, "input"
     links: dict[str, str] = {}
     try:
         with borrowed(model, training=True, undo=True):
-            trace = viz.trace(loss(model(x.clone() if x.requires_grad else x), y), model, title=title)
+            trace = viz.trace(loss(model(x), y), model, title=title)
     except ValueError as error:
         warnings.warn(f"the backward pass was not drawn: {error}", stacklevel=1)
     else:
