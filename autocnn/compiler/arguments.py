@@ -10,29 +10,38 @@ from ..autograd import tensor
 
 def call_with_tensors(step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Lists and dicts stay the caller's own objects, so that the step can add to them. They get their arrays back."""
-    arrays: dict[int, tuple[Any, Any]] = {}  # each stand-in with its original, by the stand-in's id
-    containers: list[Any] = []
+    swaps = _Swaps()
+    try:
+        return step(*map(swaps.converted, args), **{name: swaps.converted(value) for name, value in kwargs.items()})
+    finally:
+        for container in swaps.containers:
+            _replace_items(container, swaps.original)
 
-    def converted(value: Any) -> Any:
+
+class _Swaps:
+    """This is a class because a closure that calls itself is a cycle, which would keep each batch alive for long."""
+
+    def __init__(self) -> None:
+        self.containers: list[Any] = []
+        self._pairs: dict[int, tuple[Any, Any]] = {}  # each stand-in with its original, by the stand-in's id
+
+    def converted(self, value: Any) -> Any:
         stand_in: Any
         if isinstance(value, np.ndarray):
             stand_in = tensor(value) if value.dtype.kind in "biuf" else value
         elif isinstance(value, tuple):
-            items = [converted(item) for item in value]
+            items = [self.converted(item) for item in value]
             is_same = all(new is old for new, old in zip(items, value))
             stand_in = value if is_same else getattr(value, "_make", type(value))(items)
         else:
-            if isinstance(value, list | dict) and _replace_items(value, converted):
-                containers.append(value)
+            if isinstance(value, list | dict) and _replace_items(value, self.converted):
+                self.containers.append(value)
             return value
-        arrays[id(stand_in)] = stand_in, value
+        self._pairs[id(stand_in)] = stand_in, value
         return stand_in
 
-    try:
-        return step(*map(converted, args), **{name: converted(value) for name, value in kwargs.items()})
-    finally:
-        for container in containers:
-            _replace_items(container, lambda item: arrays.get(id(item), (item, item))[1])
+    def original(self, item: Any) -> Any:
+        return self._pairs.get(id(item), (item, item))[1]
 
 
 def _replace_items(container: Any, replacement: Callable[[Any], Any]) -> bool:

@@ -160,6 +160,17 @@ def test_a_kept_loss_does_not_keep_its_batch():
         gc.enable()
 
 
+def test_the_copy_of_an_array_argument_is_freed_when_the_call_ends():
+    copies = []
+    step = warmed_up(lambda batch: copies.append(weakref.ref(batch[0]._array)) or batch[0].exp().sum(), (X,))
+    gc.disable()
+    try:
+        step((X,))
+        assert copies[-1]() is None
+    finally:
+        gc.enable()
+
+
 def test_containers_of_arguments_stay_the_callers_own():
     batch = {"x": X, "pair": (X, [X]), "name": np.array(["a"])}
     step = warmed_up(lambda b: b.update(total=b["x"].exp().sum() + b["pair"][1][0].exp().sum()), batch)
