@@ -153,9 +153,10 @@ def product(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
                             value = load(b, right_at + right_depths[n] + j, columns - j if ragged else LANES)
                             store(packed, packed_depths[n] + j, value, LANES)
                     right, right_depths, right_at = packed, packed_depths, 0
-                # With nothing queued, the first tiles fetch the next group's b, each one line from all of its rows.
-                coming = address_of(b) + 4 * ((g + 1) * b_group + b_depths[k])
-                b_pace = 4 * (b_depths[k + 1] - b_depths[k]) if g + 1 < groups else 0
+                # With nothing queued, the first tiles fetch the next block of b, each one line from all of its rows.
+                next_group, next_k = (g, end) if end < depth else (g + 1, 0)
+                coming = address_of(b) + 4 * (next_group * b_group + b_depths[next_k])
+                b_pace = 4 * (b_depths[next_k + 1] - b_depths[next_k]) if next_group < groups else 0
                 for row in range(0, height, rows):
                     line, line_pace = address_of(packed), 0
                     if pace:
