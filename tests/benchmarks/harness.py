@@ -54,7 +54,8 @@ class Contestant:
         return answer
 
     def close(self):
-        self.connection.send(None)
+        if self.process.is_alive():  # if it has failed, the others must still be closed
+            self.connection.send(None)
         self.process.join()
 
 

@@ -97,6 +97,9 @@ def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
         a, b, c = (builder.gep(pointer, [at]) for pointer, at in ((a, a_at), (b, b_at), (c, c_at)))
         a_rows, c_rows = builder.gep(a_rows, [row]), builder.gep(c_rows, [row])
         lefts = [builder.gep(a, [entry(a_rows, I64(r))]) for r in range(rows)]
+        for r in range(rows):  # the tile's place in c then arrives while the sums are made
+            for j in range(0, vectors * LANES, 16):
+                emit_prefetch(builder, builder.gep(c, [entry(c_rows, I64(r))]), I64(j))
 
         # One loop that runs at least once and starts from zeros: with any more paths, LLVM spills the sums.
         # k counts up to 0, which saves a register.
@@ -106,7 +109,7 @@ def _tile(rows: int, vectors: int, ragged: bool, lanewise: bool) -> Any:
         builder.position_at_end(body)
         k, line = builder.phi(I64), builder.phi(I64)
         sums = [[builder.phi(VECTOR) for _ in range(vectors)] for _ in range(rows)]
-        emit_prefetch(builder, builder.inttoptr(line, I64.as_pointer()), I64(0))
+        emit_prefetch(builder, builder.inttoptr(line, c.type), I64(0))
         right, at, totals = row_of(builder.gep(b, [entry(b_depths, k)])), entry(a_depths, k), []
         for left, old in zip(lefts, sums):
             here = builder.gep(left, [at])
