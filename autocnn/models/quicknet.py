@@ -28,7 +28,7 @@ class Mirrored(nn.Sequential):
 def quicknet(
     classes: int = 10,
     shape: Shape = (3, 32, 32),
-    maps: Sequence[int] = (32, 96, 128),
+    maps: Sequence[int] = (32, 64, 128),
     mirror: bool = False,
     examples: Array | None = None,
 ) -> nn.Sequential:

@@ -34,7 +34,7 @@ DEFAULT = "cnn"
 RECIPES = {
     "cnn": Recipe(cnn, label_smoothing=0.1),
     "quicknet": Recipe(
-        quicknet, "muon", lr=0.05, epochs=5, momentum=0.8, weight_decay=0, schedule="linear", label_smoothing=0.2
+        quicknet, "muon", lr=0.05, epochs=6, momentum=0.8, weight_decay=0, schedule="linear", label_smoothing=0.2
     ),
     "convnet": Recipe(convnet, batch_size=128, label_smoothing=0.1),
     "lenet5": Recipe(lenet5, "minibatch", lr=0.07, epochs=16, min_steps=1000, weight_decay=2e-4, shift=1),
@@ -47,7 +47,7 @@ RECIPES = {
 
 def quicknet_maps(shape: Shape, is_high_effort: bool) -> tuple[int, ...]:
     """Grey pictures hold less, so they get a narrower network."""
-    widths = (16, 48, 96), (32, 96, 128), (48, 160, 192)
+    widths = (16, 48, 96), (32, 64, 128), (48, 160, 256)
     return widths[(shape[0] > 1) + is_high_effort]
 
 
