@@ -81,16 +81,12 @@ def _ranking(g: Graph, op: reduce.Ranking, x: Value) -> Value:
     return g.add("TopK", keys, [op.count], dtype=np.int64, axis=int(op.axis), largest=int(op.descending))
 
 
-def _position(kind: str) -> Rule:
-    def rule(g: Graph, op: elementwise.Plain, x: Value) -> Value:
-        options = dict(op.options)
-        axis, keepdims = options["axis"], int(options["keepdims"])
-        if axis is not None:
-            return g.add(kind, g.cast(x, np.float64), dtype=np.int64, axis=int(axis), keepdims=keepdims)
-        found = g.add(kind, g.add("Reshape", g.cast(x, np.float64), [-1]), dtype=np.int64)
-        return g.add("Reshape", found, [1] * len(x.shape) * keepdims)
-
-    return rule
+def _position(g: Graph, op: reduce.ExtremePosition, x: Value) -> Value:
+    kind, values = "ArgMax" if op.largest else "ArgMin", g.cast(x, np.float64)
+    if op.axis is not None:
+        return g.add(kind, values, dtype=np.int64, axis=int(op.axis), keepdims=int(op.keepdims))
+    found = g.add(kind, g.add("Reshape", values, [-1]), dtype=np.int64)
+    return g.add("Reshape", found, [1] * len(x.shape) * int(op.keepdims))
 
 
 def _reduce(g: Graph, kind: str, x: Value, axes: Any, keepdims: bool) -> Value:
@@ -192,8 +188,7 @@ RULES: dict[Any, Rule] = {
     np.bitwise_and: lambda g, op, a, b: g.add("And" if a.dtype == bool else "BitwiseAnd", a, b),
     np.bitwise_or: lambda g, op, a, b: g.add("Or" if a.dtype == bool else "BitwiseOr", a, b),
     np.bitwise_xor: lambda g, op, a, b: g.add("Xor" if a.dtype == bool else "BitwiseXor", a, b),
-    np.argmax: _position("ArgMax"),
-    np.argmin: _position("ArgMin"),
+    reduce.ExtremePosition: _position,
     reduce.Ranking: _ranking,
     np.any: _any,
     np.all: lambda g, op, x: g.add("Not", _any(g, op, g.add("Not", g.cast(x, bool))._replace(shape=x.shape))),

@@ -82,6 +82,12 @@ def cast(x: Any, dtype: np.dtype) -> Tensor:
 
 def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
     """The operands as Tensors of one dtype. Scalars, lists and integers never widen a float."""
+    for x in operands:
+        if not isinstance(x, Tensor) or x._array.dtype is not FLOAT32:
+            break
+    else:  # the usual case, and much the quicker
+        if operands:
+            return list(operands)
     typed, loose, widest = [], [], None
     for x in operands:
         if x is None:

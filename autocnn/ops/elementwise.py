@@ -293,7 +293,7 @@ class Step(Op):
 
 @built_in
 class Plain(Constant):
-    """A NumPy function with no gradient: a comparison, a test or a position."""
+    """A NumPy function with no gradient: a comparison or a test."""
 
     function: Callable[..., Any]
     options: tuple[tuple[str, Any], ...] = ()

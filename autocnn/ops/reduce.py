@@ -57,6 +57,22 @@ class Extreme(Op):
 
 
 @built_in
+class ExtremePosition(Constant):
+    """Where the first of the largest or smallest entries is."""
+
+    largest: bool
+    axis: int | None
+    keepdims: bool
+
+    @property
+    def name(self) -> str:
+        return "argmax" if self.largest else "argmin"
+
+    def forward(self, kernels: Kernels, x: Array) -> Array:
+        return kernels.extreme_position(self.largest, self.axis, self.keepdims, x)
+
+
+@built_in
 class CumulativeSum(Op):
     """An entry counts in every later sum, so dx sums dy from the far end."""
 
@@ -196,8 +212,20 @@ def _without_gradient(reduce: Callable[..., Any]) -> Callable[..., Tensor]:
     return function
 
 
+def _position(largest: bool, name: str) -> Callable[..., Tensor]:
+    def function(x: Any, axis: Any = None, keepdims: bool = False, dim: Any = None, keepdim: bool = False) -> Tensor:
+        x, axis = as_tensor(x), dim if axis is None else axis
+        axis = normalize_axis_index(axis, x.ndim) if axis is not None and x.ndim else axis
+        return ExtremePosition(largest, axis, keepdims or keepdim)(x)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"NumPy's `{name}`, on Tensors."
+    return function
+
+
 max, min = _values_only(amax, "max"), _values_only(amin, "min")
-argmax, argmin, any, all = (_without_gradient(getattr(np, name)) for name in ("argmax", "argmin", "any", "all"))
+argmax, argmin = _position(True, "argmax"), _position(False, "argmin")
+any, all = _without_gradient(np.any), _without_gradient(np.all)
 
 
 def argsort(x: Any, axis: int = -1, *, dim: int | None = None, descending: bool = False) -> Tensor:

@@ -262,10 +262,11 @@ def concatenate(tensors: Sequence[Any], axis: int | None = 0, *, dim: int | None
     if not len(tensors):
         raise ValueError("there are no tensors to join")
     parts = promote(*(map(flatten, tensors) if axis is None else tensors))
-    if not all(t.ndim for t in parts):
+    shapes = [t.shape for t in parts]
+    if not all(shapes):
         raise ValueError("a tensor without axes cannot be concatenated; use ac.stack")
-    axis = normalize_axis_index((axis or 0) if dim is None else dim, min(t.ndim for t in parts))
-    return Concatenate(axis, (0, *accumulate(t.shape[axis] for t in parts)))(*parts)
+    axis = normalize_axis_index((axis or 0) if dim is None else dim, min(map(len, shapes)))
+    return Concatenate(axis, (0, *accumulate([shape[axis] for shape in shapes])))(*parts)
 
 
 def stack(tensors: Sequence[Any], axis: int = 0, *, dim: int | None = None) -> Tensor:

@@ -62,8 +62,14 @@ def _extreme(
             return of_axes(x, axis if dim is None else dim, keepdim or keepdims)
         if axis is not None or not isinstance(dim, int | np.integer):
             raise TypeError(f"{name} takes one axis or another tensor; for a bound such as {dim!r}, use ac.clip")
-        x = as_tensor(x)
-        return _pair(x, position(x, dim, True), int(dim), keepdim or keepdims)
+        x, keeps_axis = as_tensor(x), keepdim or keepdims
+        indices = position(x, dim, True)
+        if x.dtype.kind != "f" or not x.ndim:
+            return _pair(x, indices, int(dim), keeps_axis)
+        # A mask needs no check of the indices, so a compiled step stays in one piece.
+        places = np.indices(x.shape, sparse=True)[dim]
+        values = reduce.sum(elementwise.where(indices == places, x, 0), dim, keeps_axis)
+        return Pair((values, indices if keeps_axis else indices.squeeze(dim)))
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"With `axis=`, the values. With `dim`, (values, indices). With a second tensor, `{name}imum`."

@@ -54,6 +54,16 @@ def test_broadcast_operands_and_reductions_in_any_layout(seed):
         assert_close(got, wanted)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_the_position_of_an_extreme_among_ties_and_nans(seed):
+    rng = np.random.default_rng(seed)
+    x = laid_out(rng, tuple(rng.choice(SIZES, 1 + seed % 3).tolist())).round()
+    x = np.where(rng.random(x.shape) < 0.03, rng.choice(np.float32([np.nan, np.inf, -np.inf]), x.shape), x)
+    axis, largest = int(rng.integers(x.ndim)), seed % 2 == 0
+    got = generated(lambda x: reference.extreme_position(largest, axis, False, x), x, threads=rng.choice([1, 2, 3]))
+    np.testing.assert_array_equal(got, (np.argmax if largest else np.argmin)(x, axis), strict=True)
+
+
 @pytest.mark.parametrize(
     ("shape", "axes"), [((3_000_001,), (0,)), ((50_001, 20), (0,)), ((4, 9000, 20), (1,)), ((5, 3, 9001), (2,))]
 )
@@ -154,6 +164,7 @@ def test_a_position_out_of_range_is_refused():
         "x.repeat_interleave(2, 2)",
         "F.interpolate(x, scale_factor=2)",
         "F.group_norm(x, 4)",
+        "x.reshape(2, 2, 20, 6, 7).reshape(2, 40, 6, 7)",
     ],
 )
 def test_channels_stay_last(code):

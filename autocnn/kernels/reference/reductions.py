@@ -16,6 +16,22 @@ def extreme(largest: bool, axes: Shape, keepdims: bool, x: Array) -> Array:
     return (x.max if largest else x.min)(axis=axes, keepdims=keepdims)
 
 
+@fused(settings=3, least_entries=1 << 14)
+def extreme_position(largest: bool, axis: int | None, keepdims: bool, x: Array) -> Array:
+    """Where the first of the largest or smallest entries is. A NaN beats any number."""
+    if type(x) is np.ndarray or axis is None or not x.size or not 0 <= axis < x.ndim:
+        return (np.argmax if largest else np.argmin)(x, axis, keepdims=keepdims)
+    # Generated loops have no argmax, so they get it as two reductions.
+    wins = (x != x) | (x == extreme(largest, (axis,), True, x))
+    return np.where(wins, _places(axis, x), x.shape[axis]).min(axis=axis, keepdims=keepdims).astype(np.int64)
+
+
+def _places(axis: int, x: Array) -> Array:
+    """Each entry's position along an axis."""
+    length = x.shape[axis]
+    return np.arange(length, dtype=np.int32 if length < 2**31 else np.int64).reshape(-1, *[1] * (x.ndim - axis - 1))
+
+
 def extreme_grad(axes: Shape, dy: Array, x: Array, y: Array) -> Array:
     """dy and y keep their axes. A NaN is the extreme of whatever holds it."""
     winners = (x != x) | (x == y)
