@@ -55,7 +55,9 @@ def test_every_depth_of_grey(put, tmp_path, name, pixels):
 
 def test_one_bit_palette_and_cmyk(put):
     assert np.array_equal(seen(put("a.png", GREY > 99), (1, 6, 8))[..., 0], (GREY > 99) * 255)
-    assert np.array_equal(seen(put("a.png", Image.fromarray(RGB).quantize())), RGB)
+    numbered = Image.fromarray(np.arange(48, dtype=np.uint8).reshape(6, 8))
+    numbered.putpalette(RGB.tobytes())
+    assert np.array_equal(seen(put("a.png", numbered)), RGB)
     assert np.abs(seen(put("a.jpg", Image.fromarray(RAMP).convert("CMYK"), quality=100)) - RAMP).max() <= 3
 
 
