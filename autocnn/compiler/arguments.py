@@ -19,7 +19,10 @@ def call_with_tensors(step: Callable[..., Any], args: tuple[Any, ...], kwargs: d
 
 
 class _Swaps:
-    """This is a class because a closure that calls itself is a cycle, which would keep each batch alive for long."""
+    """Puts Tensors in the place of arrays, and remembers the arrays.
+
+    A nested function that calls itself would form a cycle, and keep each batch alive until garbage collection.
+    """
 
     def __init__(self) -> None:
         self.containers: list[Any] = []

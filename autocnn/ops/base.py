@@ -82,12 +82,8 @@ def cast(x: Any, dtype: np.dtype) -> Tensor:
 
 def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
     """The operands as Tensors of one dtype. Scalars, lists and integers never widen a float."""
-    for x in operands:
-        if not isinstance(x, Tensor) or x._array.dtype is not FLOAT32:
-            break
-    else:  # the usual case, and much the quicker
-        if operands:
-            return list(operands)
+    if operands and all(isinstance(x, Tensor) and x._array.dtype is FLOAT32 for x in operands):
+        return list(operands)  # this is the usual case, and it needs none of the work below
     typed, loose, widest = [], [], None
     for x in operands:
         if x is None:

@@ -54,10 +54,15 @@ class Buffer(Shaped):
         return buffer
 
     @property
+    def steps(self) -> list[float]:
+        """How far each axis moves in memory. One that does not move has no place, so it counts as the slowest."""
+        return [abs(stride) if size > 1 and stride else inf for size, stride in zip(self.shape, self.strides)]
+
+    @property
     def order(self) -> Shape:
         """The axes from slowest to fastest in memory."""
         usual = tuple(range(self.ndim)), channels_last_order(self.ndim)
-        steps = [abs(stride) if size > 1 and stride else inf for size, stride in zip(self.shape, self.strides)]
+        steps = self.steps
         by_stride = tuple(sorted(range(self.ndim), key=lambda axis: -steps[axis]))
         return next((order for order in usual if self.is_dense(order)), by_stride)
 

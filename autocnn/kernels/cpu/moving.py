@@ -37,9 +37,8 @@ def reshape(plan: Plan, shape: Shape, x: Buffer) -> Buffer:
             if prod(x.shape[:axis]) in ends:
                 runs.append([])
             runs[-1].append(axis)
-        # A run goes where its fastest axis was. An axis that is broadcast has no place, so it counts as the slowest.
-        steps = [abs(stride) if size > 1 and stride else np.inf for size, stride in zip(x.shape, x.strides)]
-        runs.sort(key=lambda run: -min(steps[axis] for axis in run))
+        steps = x.steps
+        runs.sort(key=lambda run: -min(steps[axis] for axis in run))  # a run goes where its fastest axis was
         x = dense(plan, x, tuple(axis for run in runs for axis in run))
     return x.view(shape, reshaped_strides(x.shape, x.strides, shape) or ())
 

@@ -161,7 +161,8 @@ def _row_tiles(height: int, vectors: int) -> list[tuple[int, int, int]]:
     if height in (9, 10) and full > 5:  # nine is common: the 3 x 3 pixels or tiles of a small map
         return [(0, height, 5)]
     rest = height % full
-    if full == 6 and rest and height % 5 in (0, 4) and height <= 16 * full:  # such as 7 x 7; b is then read only once
+    # Tiles of 5 rows fit a map such as 7 x 7. A second call for the rest would read all of b again.
+    if full == 6 and rest and height % 5 in (0, 4) and height <= 16 * full:
         return [(0, height, 5)]
     if not 0 < rest <= 4 < full or height > 16 * full or vectors == 1:
         return [(0, height, full)]

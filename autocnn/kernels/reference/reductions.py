@@ -23,13 +23,9 @@ def extreme_position(largest: bool, axis: int | None, keepdims: bool, x: Array) 
         return (np.argmax if largest else np.argmin)(x, axis, keepdims=keepdims)
     # Generated loops have no argmax, so they get it as two reductions.
     wins = (x != x) | (x == extreme(largest, (axis,), True, x))
-    return np.where(wins, _places(axis, x), x.shape[axis]).min(axis=axis, keepdims=keepdims).astype(np.int64)
-
-
-def _places(axis: int, x: Array) -> Array:
-    """Each entry's position along an axis."""
     length = x.shape[axis]
-    return np.arange(length, dtype=np.int32 if length < 2**31 else np.int64).reshape(-1, *[1] * (x.ndim - axis - 1))
+    places: Array = np.indices(x.shape, np.int32 if length < 2**31 else np.int64, sparse=True)[axis]
+    return np.where(wins, places, length).min(axis=axis, keepdims=keepdims).astype(np.int64)
 
 
 def extreme_grad(axes: Shape, dy: Array, x: Array, y: Array) -> Array:
